@@ -1,0 +1,52 @@
+"""The errors that a user can cause."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class LoopClosureError(Exception):
+    """The base of every error that a user can cause. The message names the cause in one line."""
+
+
+class InputError(LoopClosureError):
+    """An argument has the wrong type, shape or value."""
+
+
+class ConfigError(LoopClosureError):
+    """A setting is unknown or out of range."""
+
+
+class VocabularyError(LoopClosureError):
+    """A vocabulary is missing, damaged or made for another descriptor."""
+
+
+class SourceError(LoopClosureError):
+    """A recording cannot be read."""
+
+
+class CalibrationError(LoopClosureError):
+    """A calibration cannot be read or does not fit the images."""
+
+
+class MapError(LoopClosureError):
+    """A map file cannot be opened or written."""
+
+
+class ModelError(LoopClosureError):
+    """A scene model or a network cannot be trained, found or read."""
+
+
+class OutputError(LoopClosureError):
+    """Results cannot be written where they were asked for."""
+
+
+class MissingExtraError(LoopClosureError):
+    """An optional dependency is not installed."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(f'this needs {module}: pip install "loopclosure[{extra}]"') from error

@@ -1,0 +1,5 @@
+"""Local features and the kernels that compare them."""
+
+from loopclosure.features.container import Features
+
+__all__ = ["Features"]

@@ -1,0 +1,59 @@
+"""The one way in which kernels are compiled, and the machine instructions that Numba lacks."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    try:
+        return numba.njit(function, cache=True, **_OPTIONS, **options)
+    except RuntimeError:  # Neither the package folder nor home can hold the cache.
+        return numba.njit(function, **_OPTIONS, **options)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, release the GIL and cache on disk."""
+    return _compile(function)
+
+
+def float_kernel(function: Function) -> Function:
+    """A kernel that may reorder floating-point sums, so that they vectorise."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def inline(function: Function) -> Function:
+    """A small helper that only kernels call."""
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+@intrinsic
+def _popcount(_typing: Any, value: Any) -> Any:
+    return value(value), lambda _context, builder, _signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(call, [address, cgutils.int32_t(0), cgutils.int32_t(3), cgutils.int32_t(1)])
+
+    return numba.void(array, index), emit
+
+
+popcount: Callable[[Any], Any] = _popcount
+"""The number of set bits, in the argument's own integer type."""
+
+prefetch: Callable[[Any, Any], None] = _prefetch
+"""Start loading element `index` of a C-contiguous array, counted as if it were flat."""

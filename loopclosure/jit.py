@@ -52,6 +52,33 @@ def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), emit
 
 
+@intrinsic
+def _trailing_zeros(_typing: Any, value: Any) -> Any:
+    return value(value), lambda _context, builder, _signature, args: builder.cttz(args[0], cgutils.false_bit)
+
+
+def load_bytes(context: Any, builder: Any, array_type: Any, array: Any, start: Any, count: int) -> Any:
+    """For intrinsics: `count` bytes of a flat uint8 array as one vector, which LLVM splits to fit the CPU."""
+    data = context.make_array(array_type)(context, builder, array).data
+    kind = ir.VectorType(ir.IntType(8), count)
+    return builder.load(builder.bitcast(builder.gep(data, [start]), kind.as_pointer()), align=1, typ=kind)
+
+
+@intrinsic
+def _less_bits(_typing: Any, array: Any, first: Any, second: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = (load_bytes(context, builder, signature.args[0], args[0], start, 64) for start in args[1:])
+        return builder.bitcast(builder.icmp_unsigned("<", left, right), ir.IntType(64))
+
+    return numba.uint64(array, numba.int64, numba.int64), emit
+
+
+less_bits: Callable[[Any, Any, Any], Any] = _less_bits
+"""Bit i of the result is `array[first + i] < array[second + i]`, for 64 bytes."""
+
+trailing_zeros: Callable[[Any], Any] = _trailing_zeros
+"""The position of the lowest set bit."""
+
 popcount: Callable[[Any], Any] = _popcount
 """The number of set bits, in the argument's own integer type."""
 

@@ -28,6 +28,9 @@ class Reason(_Text):
     AMBIGUOUS = "ambiguous"
     HELD = "held"
     UNCONFIRMED = "unconfirmed"
+    DRIFT = "drift"
+    TILT = "tilt"
+    INCONSISTENT = "inconsistent"
 
 
 class PoseKind(_Text):
@@ -58,11 +61,18 @@ class Candidate:
     inliers: int
     reason: Reason
     checks: tuple[Check, ...] = ()
+    match_stamp_ns: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """Two keyframes that see the same place. `inliers` holds (query, match) feature indices."""
+    """Two keyframes that see the same place.
+
+    `inliers` holds (query, match) feature indices, and `query_points` and `match_points` their pixels.
+    `pose` is the query camera in the match camera's optical frame: a point moves from the one to the other as
+    `scale * R @ point + t`. `information` is the inverse covariance of d in `true = pose @ Exp(d)`, in the order
+    tx, ty, tz, rx, ry, rz. `body_pose` and `body_information` say the same of the two bodies.
+    """
 
     query_id: int
     match_id: int
@@ -75,6 +85,27 @@ class Loop:
     pose: np.ndarray | None = None
     scale: float | None = None
     information: np.ndarray | None = None
+    body_pose: np.ndarray | None = None
+    body_information: np.ndarray | None = None
+    query_points: np.ndarray | None = None
+    match_points: np.ndarray | None = None
+    query_camera: int = 0
+    match_camera: int = 0
+    confirmed_by: str = "features"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Keyframes that belong together: their scene class, and the name that a user gave them."""
+
+    id: int | None
+    label: str
+    probability: float
+    name: str | None = None
+
+    @property
+    def text(self) -> str:
+        return self.name or self.label
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +114,8 @@ class Result:
 
     `loops` may hold loops of earlier keyframes that were `held` and are now confirmed; `expired` names
     the held keyframes that are now given up. `candidates` come best first. `seconds` is the time per stage.
+    `pose` is the first camera in the map, `body_pose` the body, and `correction` takes odometry to the map.
+    Parts of a map that no loop joins have frames of their own, and `origin` numbers the one that is meant.
     """
 
     id: int | None
@@ -91,3 +124,22 @@ class Result:
     candidates: tuple[Candidate, ...] = ()
     expired: tuple[int, ...] = ()
     seconds: dict[str, float] = field(default_factory=dict)
+    stamp_ns: int | None = None
+    pose: np.ndarray | None = None
+    body_pose: np.ndarray | None = None
+    correction: np.ndarray | None = None
+    origin: int | None = None
+    place: Place | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """One session's body poses, (n, 4, 4): in the map, and as odometry gave them (NaN where it gave none)."""
+
+    ids: list[int]
+    stamps_ns: list[int | None]
+    poses: np.ndarray
+    odometry: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ids)

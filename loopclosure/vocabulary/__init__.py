@@ -1,0 +1,6 @@
+"""Visual words: the tree, clustering and file formats."""
+
+from loopclosure.vocabulary.model import Vocabulary
+from loopclosure.vocabulary.weights import idf
+
+__all__ = ["Vocabulary", "idf"]

@@ -1,0 +1,1 @@
+"""Vocabulary files: ours, and those of other libraries."""

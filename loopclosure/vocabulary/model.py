@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 from dataclasses import replace
 from functools import cached_property
@@ -17,6 +16,8 @@ from loopclosure.resources import VOCABULARIES
 from loopclosure.vocabulary.contents import Contents
 from loopclosure.vocabulary.descriptors import as_descriptors, describe, name_for
 from loopclosure.vocabulary.formats import native
+from loopclosure.vocabulary.formats.reading import read_file
+from loopclosure.vocabulary.formats.writing import writer_for
 from loopclosure.vocabulary.growing import check_shape, grow
 from loopclosure.vocabulary.tree import Tree
 from loopclosure.vocabulary.weights import count_images, training_weights
@@ -48,7 +49,7 @@ class Vocabulary:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"a vocabulary's path must be a string or a path, not {type(path).__name__}")
         try:
-            contents = native.read(_mapped(Path(path)))
+            contents = read_file(Path(path))
             if descriptor not in (None, contents.descriptor):
                 contents = replace(contents, descriptor=name_for(contents.tree.centres, descriptor), fingerprint=None)
         except OSError as error:
@@ -66,7 +67,7 @@ class Vocabulary:
     def from_bytes(cls, data: bytes, name: str = "stored vocabulary") -> Vocabulary:
         """The inverse of `to_bytes`."""
         try:
-            return cls(native.read(np.frombuffer(data, np.uint8).copy()), name)
+            return cls(native.read(bytearray(data)), name)
         except VocabularyError as error:
             raise VocabularyError(f"cannot read {name}: {error}") from None
 
@@ -94,7 +95,7 @@ class Vocabulary:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the format that the suffix asks for. An existing file is replaced only by a complete one."""
-        data = self.to_bytes()
+        data = writer_for(Path(path))(self._contents)
         with replacing(Path(path)) as temporary:
             temporary.write_bytes(data)
 
@@ -145,16 +146,6 @@ class Vocabulary:
 
     def __repr__(self) -> str:
         return f"<Vocabulary {self.name}: {self.size} {self.descriptor} words, {self.fingerprint[:12]}>"
-
-
-def _mapped(path: Path) -> np.ndarray:
-    if path.exists() and not path.is_file():
-        raise VocabularyError("it is not a file")
-    with path.open("rb") as file:
-        if not path.stat().st_size:
-            raise VocabularyError("the file is empty")
-        # Copy-on-write makes the arrays writable like any others, so each kernel needs one signature.
-        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
 
 
 def _as_images(descriptors: Any) -> list[np.ndarray]:

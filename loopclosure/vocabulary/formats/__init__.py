@@ -1,1 +1,1 @@
-"""Vocabulary files: ours, and those of other libraries."""
+"""Vocabulary files: ours, and those of other libraries. Read by content, written by suffix."""

@@ -1,6 +1,7 @@
 """Our own format: a JSON header and four arrays that are used straight from the mapped file."""
 
 import json
+import mmap
 import struct
 import zlib
 from typing import Any
@@ -47,7 +48,8 @@ def write(contents: Contents) -> bytes:
     return bytes(data)
 
 
-def read(data: np.ndarray) -> Contents:
+def read(buffer: bytearray | mmap.mmap) -> Contents:
+    data = np.frombuffer(buffer, np.uint8)
     fields, offset = _header(data)
     nodes, length = fields["nodes"], fields["length"]
     centre_type = "u1" if KINDS[fields["descriptor"]][0] else "<f4"
@@ -79,9 +81,11 @@ def _arrays(contents: Contents) -> tuple[np.ndarray, ...]:
 def _header(data: np.ndarray) -> tuple[dict[str, Any], int]:
     if len(data) < _PREFIX.size:
         raise VocabularyError("the file is cut short")
-    _, version, length, checksum = _PREFIX.unpack_from(data.data)
+    magic, version, length, checksum = _PREFIX.unpack_from(data.data)
+    if magic != MAGIC:
+        raise VocabularyError("it is not a loopclosure vocabulary")
     if version != VERSION:
-        raise VocabularyError(f"the file has format version {version} and this release reads {VERSION}; upgrade")
+        raise VocabularyError(f"it has format version {version}, and this release reads {VERSION}; upgrade loopclosure")
     header = data[_PREFIX.size : _PREFIX.size + length].tobytes()
     if len(header) < length:
         raise VocabularyError("the file is cut short")

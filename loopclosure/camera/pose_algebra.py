@@ -1,4 +1,4 @@
-"""Poses as 4x4 matrices. Six-vectors and 6x6 matrices have translation first and rotation second."""
+"""Distances, uncertainty and scale of 4x4 poses. Six-vectors and 6x6 matrices have translation first."""
 
 import math
 
@@ -10,11 +10,6 @@ def pose_of(rotation: np.ndarray, translation: np.ndarray | float) -> np.ndarray
     pose[:3, :3] = rotation
     pose[:3, 3] = translation
     return pose
-
-
-def inverse(pose: np.ndarray) -> np.ndarray:
-    rotation = pose[:3, :3].T
-    return pose_of(rotation, -rotation @ pose[:3, 3])
 
 
 def skew(vector: np.ndarray) -> np.ndarray:

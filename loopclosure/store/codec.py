@@ -1,0 +1,106 @@
+"""Items as table rows and back. All numbers are little-endian."""
+
+import json
+import struct
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from loopclosure.camera import camera_from_dict
+from loopclosure.features import Features
+from loopclosure.results import PoseKind
+from loopclosure.store.items import Keyframe, Link, Ranges, Reading, Session, Shot
+
+Row = tuple[Any, ...]
+
+# Count, width, height, descriptor length; float descriptors, angles, scales, ranges; the ranges' scale sigma.
+_SHOT_HEADER = struct.Struct("<4I4?f")
+
+
+def checksum(data: Any) -> int:
+    """63 bits, since SQLite's integers are signed."""
+    return xxh3_64_intdigest(data) >> 1
+
+
+def pack_shot(shot: Shot) -> bytes:
+    features, ranges = shot
+    optional = features.angles, features.scales, None if ranges is None else ranges.values
+    header = _SHOT_HEADER.pack(
+        len(features),
+        *features.image_size,
+        features.descriptors.shape[1],
+        features.descriptors.dtype != np.uint8,
+        *(array is not None for array in optional),
+        0.0 if ranges is None else ranges.scale_sigma,
+    )
+    arrays = features.points, *optional, features.descriptors
+    return b"".join([header, *(array.data for array in arrays if array is not None)])
+
+
+def unpack_shot(data: bytes) -> Shot:
+    count, width, height, length, is_float, has_angles, has_scales, has_ranges, sigma = _SHOT_HEADER.unpack_from(data)
+    offset = _SHOT_HEADER.size
+
+    def take(*shape: int, dtype: str = "<f4") -> np.ndarray:
+        nonlocal offset
+        array: np.ndarray = np.ndarray((count, *shape), dtype, data, offset).copy()
+        offset += array.nbytes
+        return array
+
+    points = take(2)
+    angles = take() if has_angles else None
+    scales = take() if has_scales else None
+    ranges = Ranges(take(2), sigma) if has_ranges else None
+    descriptors = take(length, dtype="<f4" if is_float else "u1")
+    return Shot(Features.trusted(points, descriptors, (width, height), angles, scales), ranges)
+
+
+def _pack_matrix(matrix: np.ndarray | None) -> bytes | None:
+    return None if matrix is None else matrix.astype("<f8", copy=False).tobytes()
+
+
+def _unpack_matrix(data: bytes | None, size: int) -> Any:
+    return None if data is None else np.frombuffer(data, "<f8").reshape(size, size).copy()
+
+
+def pose_row(pose: np.ndarray | None, origin: int | None) -> Row:
+    """The position is repeated in columns of its own, so that it can be searched."""
+    return (None,) * 5 if pose is None else (_pack_matrix(pose), origin, *pose[:3, 3].tolist())
+
+
+def keyframe_row(keyframe: Keyframe) -> Row:
+    reading = keyframe.reading
+    return (
+        *keyframe[:7],
+        struct.pack(f"<{len(keyframe.covisible)}q", *keyframe.covisible),
+        *((None,) * 4 if reading is None else (_pack_matrix(reading.pose), *reading[1:])),
+        *pose_row(keyframe.pose, keyframe.origin),
+    )
+
+
+def keyframe_from(row: Row) -> Keyframe:
+    covisible, odometry, segment, travelled, turned, pose, origin = row[7:14]
+    reading = None if odometry is None else Reading(_unpack_matrix(odometry, 4), segment, travelled, turned)
+    keys = struct.unpack(f"<{len(covisible) // 8}q", covisible)
+    return Keyframe._make((*row[:7], keys, reading, _unpack_matrix(pose, 4), origin))
+
+
+def link_row(link: Link) -> Row:
+    kind = None if link.kind is None else link.kind.value
+    return *link[:5], kind, _pack_matrix(link.pose), _pack_matrix(link.covariance), link.scale, link.scale_sigma
+
+
+def link_from(row: Row) -> Link:
+    kind = None if row[5] is None else PoseKind(row[5])
+    return Link._make((*row[:5], kind, _unpack_matrix(row[6], 4), _unpack_matrix(row[7], 6), *row[8:]))
+
+
+def session_text(session: Session) -> str:
+    return json.dumps(session._asdict() | {"rig": session.rig and session.rig.to_dict()})
+
+
+def session_from(text: str) -> Session:
+    values = json.loads(text)
+    rig, up = values["rig"], values["up"]
+    return Session(**values | {"rig": rig and camera_from_dict(rig), "up": up and tuple(up)})

@@ -1,0 +1,115 @@
+"""What a map holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from loopclosure.features import Features
+from loopclosure.results import PoseKind
+
+if TYPE_CHECKING:
+    from loopclosure.camera import Rig
+
+
+class Ranges(NamedTuple):
+    """How far away each feature is.
+
+    `values` is float32 (n, 2): the inverse distance along the ray, and the inverse of its standard deviation,
+    which is 0 where the distance is unknown. `scale_sigma` is the relative error that all distances share.
+    """
+
+    values: np.ndarray
+    scale_sigma: float
+
+
+class Shot(NamedTuple):
+    """What one camera saw."""
+
+    features: Features
+    ranges: Ranges | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """A frame reduced to what the detector needs of it. `digest` stands for its content."""
+
+    shots: tuple[Shot, ...]
+    digest: int
+    attachments: dict[str, bytes] = field(default_factory=dict)
+    learned: Any = None
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+class Reading(NamedTuple):
+    """An odometry pose. A segment lasts from one reset to the next, and has the key of its first keyframe.
+
+    `travelled` and `turned` (radians) add up from the start of the segment.
+    """
+
+    pose: np.ndarray
+    segment: int
+    travelled: float
+    turned: float
+
+
+class Keyframe(NamedTuple):
+    """Keys only grow, and camera c's view has the key `key + c`.
+
+    `pose` is the body in the frame `origin`: the odometry frame of the oldest segment that loops join it to.
+    """
+
+    key: int
+    session: int
+    id: int
+    stamp_ns: int | None
+    digest: int
+    cameras: int
+    redundancy: float = 0.0
+    covisible: tuple[int, ...] = ()
+    reading: Reading | None = None
+    pose: np.ndarray | None = None
+    origin: int | None = None
+
+    @property
+    def view_keys(self) -> range:
+        return range(self.key, self.key + self.cameras)
+
+
+class Link(NamedTuple):
+    """A loop between two keyframe keys. Metric and similarity loops have the query body's pose in the match body."""
+
+    query: int
+    match: int
+    score: float
+    inliers: int
+    confirmed_by: str
+    kind: PoseKind | None = None
+    pose: np.ndarray | None = None
+    covariance: np.ndarray | None = None
+    scale: float = 1.0
+    scale_sigma: float = 0.0
+
+
+class Session(NamedTuple):
+    """One opening of a map that added keyframes. `up` is the odometry's up direction, if it knows gravity."""
+
+    name: str | None
+    rig: Rig | None
+    up: tuple[float, float, float] | None = None
+    monocular: bool = False
+    upright: bool = False
+
+
+class Playback(NamedTuple):
+    """A stored keyframe as the arguments of `LoopDetector.add`."""
+
+    session: int
+    id: int
+    stamp_ns: int | None
+    observation: Observation
+    odometry: np.ndarray | None
+    odometry_reset: bool
+    covisible: tuple[int, ...]

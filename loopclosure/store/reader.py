@@ -1,0 +1,168 @@
+"""Reading a map."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from loopclosure.camera import Rig
+from loopclosure.errors import MapError
+from loopclosure.store import codec
+from loopclosure.store.database import Database
+from loopclosure.store.items import Keyframe, Link, Observation, Playback, Session, Shot
+from loopclosure.vocabulary import Vocabulary
+
+
+class MapReader:
+    """One thread at a time."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self.path, self.name, self.read_only = database.path, database.name, database.read_only
+
+    def _number(self, query: str, *values: Any) -> Any:
+        row = self._db.first(query, values)
+        return None if row is None else row[0]
+
+    def _checked(self, row: codec.Row | None, what: str, key: int | None = None) -> bytes:
+        """The data of a row that ends in a checksum and data."""
+        if row is None or not isinstance(row[-1], bytes) or codec.checksum(row[-1]) != row[-2]:
+            owner = None if key is None else self.keyframe_of_view(key)
+            where = "" if owner is None else f" of keyframe {owner.id} in session {owner.session}"
+            raise self._db.damage(f"{what}{where} cannot be read")
+        return row[-1]
+
+    def __len__(self) -> int:
+        return int(self._number("SELECT count(*) FROM keyframes"))
+
+    def meta(self, name: str) -> int:
+        return int(self._number("SELECT value FROM meta WHERE name = ?", name) or 0)
+
+    def vocabulary(self) -> Vocabulary:
+        row = self._db.first("SELECT checksum, data FROM vocabulary")
+        return Vocabulary.from_bytes(self._checked(row, "its vocabulary"), f"the vocabulary of {self.name}")
+
+    def sessions(self) -> dict[int, Session]:
+        query = "SELECT number, description FROM sessions ORDER BY number"
+        return dict(self._db.rows(query, (), lambda row: (row[0], codec.session_from(row[1]))))
+
+    def rig(self) -> Rig | None:
+        """The cameras that all sessions share."""
+        rigs = [session.rig for session in self.sessions().values()]
+        if any(rig != rigs[0] for rig in rigs):
+            raise MapError(f"the sessions of {self.name} have different cameras, so they cannot be replayed as one")
+        return rigs[0] if rigs else None
+
+    def _keyframe(self, condition: str, *values: Any) -> Keyframe | None:
+        return self._db.first(f"SELECT * FROM keyframes WHERE {condition} LIMIT 1", values, codec.keyframe_from)
+
+    def keyframe(self, session: int, id: int) -> Keyframe | None:
+        return self._keyframe("session = ? AND id = ?", session, id)
+
+    def keyframe_of_view(self, key: int) -> Keyframe | None:
+        keyframe = self._keyframe("key <= ? ORDER BY key DESC", key)
+        return keyframe if keyframe is not None and key in keyframe.view_keys else None
+
+    def before(self, keyframe: Keyframe) -> Keyframe | None:
+        """The previous keyframe of the same session."""
+        other = self._keyframe("key < ? ORDER BY key DESC", keyframe.key)
+        return other if other is not None and other.session == keyframe.session else None
+
+    def after(self, keyframe: Keyframe) -> Keyframe | None:
+        other = self._keyframe("key > ? ORDER BY key", keyframe.key)
+        return other if other is not None and other.session == keyframe.session else None
+
+    def most_redundant(self, below_key: int) -> Keyframe | None:
+        """The oldest among equals."""
+        return self._keyframe("+key < ? ORDER BY redundancy DESC, key", below_key)
+
+    def keyframes(self) -> Iterator[Keyframe]:
+        return self._db.rows("SELECT * FROM keyframes ORDER BY key", (), codec.keyframe_from)
+
+    def view_count(self) -> int:
+        return int(self._number("SELECT total(cameras) FROM keyframes"))
+
+    def views_near(self, position: np.ndarray, radius: float) -> set[int]:
+        query = """SELECT key, cameras FROM keyframes WHERE x BETWEEN ?1 - ?4 AND ?1 + ?4
+            AND (x - ?1) * (x - ?1) + (y - ?2) * (y - ?2) + (z - ?3) * (z - ?3) <= ?4 * ?4"""
+        rows = self._db.rows(query, (*position.tolist(), radius))
+        return {key + camera for key, cameras in rows for camera in range(cameras)}
+
+    def has_poses(self) -> bool:
+        return self._number("SELECT x FROM keyframes WHERE x IS NOT NULL LIMIT 1") is not None
+
+    def digests(self) -> np.ndarray:
+        """Sorted, and without the zeros of featureless keyframes."""
+        rows = self._db.rows("SELECT digest FROM keyframes WHERE digest != 0", (), lambda row: int(row[0]))
+        return np.sort(np.fromiter(rows, np.int64))
+
+    def shot(self, view_key: int) -> Shot:
+        row = self._db.first("SELECT checksum, data FROM shots WHERE key = ?", (view_key,))
+        return codec.unpack_shot(self._checked(row, "the features", view_key))
+
+    def records(self) -> Iterator[tuple[int, int | None, bytes]]:
+        """Each view's key, the key of that camera's view before it in its session, and its index record."""
+        latest: dict[tuple[int, int], int] = {}
+        for row in self._db.rows("SELECT * FROM records ORDER BY key"):
+            key, track = row[0], row[1:3]
+            yield key, latest.get(track), self._checked(row, "the index record", key)
+            latest[track] = key
+
+    def record(self, view_key: int) -> bytes:
+        row = self._db.first("SELECT checksum, data FROM records WHERE key = ?", (view_key,))
+        return self._checked(row, "the index record", view_key)
+
+    def links(self) -> Iterator[Link]:
+        return self._db.rows("SELECT * FROM loops ORDER BY query, rowid", (), codec.link_from)
+
+    def links_of(self, key: int) -> list[Link]:
+        query = "SELECT * FROM loops WHERE query = ?1 OR match = ?1"
+        return list(self._db.rows(query, (key,), codec.link_from))
+
+    def attachment(self, key: int, name: str) -> bytes | None:
+        row = self._db.first("SELECT checksum, data FROM attachments WHERE keyframe = ? AND name = ?", (key, name))
+        return None if row is None else self._checked(row, f"the {name} data", key)
+
+    def attachments(self, name: str) -> Iterator[tuple[int, bytes]]:
+        query = "SELECT keyframe, checksum, data FROM attachments WHERE name = ? ORDER BY keyframe"
+        for row in self._db.rows(query, (name,)):
+            yield row[0], self._checked(row, f"the {name} data", row[0])
+
+    def has_attachments(self, name: str) -> bool:
+        return self._number("SELECT 1 FROM attachments WHERE name = ? LIMIT 1", name) is not None
+
+    def observation(self, keyframe: Keyframe) -> Observation:
+        rows = self._db.rows("SELECT name, checksum, data FROM attachments WHERE keyframe = ?", (keyframe.key,))
+        attachments = {row[0]: self._checked(row, f"the {row[0]} data", keyframe.key) for row in rows}
+        return Observation(tuple(map(self.shot, keyframe.view_keys)), keyframe.digest, attachments)
+
+    def playback(self) -> Iterator[Playback]:
+        """Every keyframe in the order of adding. A new session counts as a reset of the odometry."""
+        segment = None
+        for keyframe in self.keyframes():
+            reading, others = keyframe.reading, map(self.keyframe_of_view, keyframe.covisible)
+            yield Playback(
+                keyframe.session,
+                keyframe.id,
+                keyframe.stamp_ns,
+                self.observation(keyframe),
+                odometry=None if reading is None else reading.pose,
+                odometry_reset=reading is not None and segment not in (None, reading.segment),
+                covisible=tuple(other.id for other in others if other is not None),
+            )
+            segment = segment if reading is None else reading.segment
+
+    def check(self) -> None:
+        """Read everything, and raise at the first damage."""
+        verdict = self._number("PRAGMA integrity_check(1)")
+        if verdict != "ok":
+            raise self._db.damage(" ".join(str(verdict).split()))
+        self.sessions()
+        for keyframe in self.keyframes():
+            self.observation(keyframe)
+            for key in keyframe.view_keys:
+                self.record(key)
+        for _ in self.links():
+            pass

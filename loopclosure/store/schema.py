@@ -1,0 +1,35 @@
+"""The tables of a map file. A change here needs a new FORMAT_VERSION, and older files must still open."""
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"LCmp", "big")
+PAGE_BYTES = 8192
+
+STATEMENTS = (
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+    "CREATE TABLE meta (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE vocabulary (checksum INTEGER NOT NULL, data BLOB NOT NULL)",
+    "CREATE TABLE sessions (number INTEGER PRIMARY KEY, description TEXT NOT NULL)",
+    """CREATE TABLE keyframes (
+        key INTEGER PRIMARY KEY, session INTEGER NOT NULL, id INTEGER NOT NULL, stamp_ns INTEGER,
+        digest INTEGER NOT NULL, cameras INTEGER NOT NULL, redundancy REAL NOT NULL, covisible BLOB NOT NULL,
+        odometry BLOB, segment INTEGER, travelled REAL, turned REAL,
+        pose BLOB, origin INTEGER, x REAL, y REAL, z REAL,
+        UNIQUE (session, id))""",
+    "CREATE INDEX keyframes_by_position ON keyframes (x, y, z, cameras) WHERE x IS NOT NULL",
+    "CREATE INDEX keyframes_by_redundancy ON keyframes (redundancy DESC, key)",
+    "CREATE TABLE shots (key INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL)",
+    """CREATE TABLE records (
+        key INTEGER PRIMARY KEY, session INTEGER NOT NULL, camera INTEGER NOT NULL,
+        checksum INTEGER NOT NULL, data BLOB NOT NULL)""",
+    """CREATE TABLE loops (
+        query INTEGER NOT NULL, match INTEGER NOT NULL, score REAL NOT NULL, inliers INTEGER NOT NULL,
+        confirmed_by TEXT NOT NULL, kind TEXT, pose BLOB, covariance BLOB,
+        scale REAL NOT NULL, scale_sigma REAL NOT NULL)""",
+    "CREATE INDEX loops_by_query ON loops (query)",
+    "CREATE INDEX loops_by_match ON loops (match)",
+    """CREATE TABLE attachments (
+        keyframe INTEGER NOT NULL, name TEXT NOT NULL, checksum INTEGER NOT NULL, data BLOB NOT NULL,
+        UNIQUE (keyframe, name))""",
+    "CREATE INDEX attachments_by_name ON attachments (name, keyframe)",
+)

@@ -1,0 +1,106 @@
+"""Opening and changing a map."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import numpy as np
+
+from loopclosure.errors import InputError
+from loopclosure.store import codec, schema
+from loopclosure.store.database import Database
+from loopclosure.store.items import Keyframe, Link, Observation, Session
+from loopclosure.store.reader import MapReader
+from loopclosure.vocabulary import Vocabulary
+
+
+class MapStore(MapReader):
+    """A map file, or a map in memory without a path. Every change belongs inside `with store.writing():`.
+
+    With `create`, a missing or empty file opens as `is_blank`, and needs `initialise` before anything else.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None, read_only: bool = False, create: bool = False) -> None:
+        if not isinstance(path, str | os.PathLike | None):
+            raise InputError(f"map must be the path of a file, not {type(path).__name__}")
+        super().__init__(Database(None if path is None else Path(path), read_only, create))
+        self.close = weakref.finalize(self, self._db.close)
+
+    def __enter__(self) -> MapStore:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def is_blank(self) -> bool:
+        return self._db.is_blank
+
+    def writing(self) -> AbstractContextManager[None]:
+        return self._db.transaction()
+
+    def initialise(self, vocabulary: Vocabulary, record_version: int) -> None:
+        with self.writing():
+            for statement in schema.STATEMENTS:
+                self._db.run(statement)
+            self.set_meta("record_version", record_version)
+            if self.path is not None:
+                data = vocabulary.to_bytes()
+                self._db.run("INSERT INTO vocabulary VALUES (?, ?)", (codec.checksum(data), data))
+
+    def next_key(self) -> int:
+        """Above every key that was ever used."""
+        last = self._number("SELECT key + cameras FROM keyframes ORDER BY key DESC LIMIT 1")
+        return max(last or 0, self.meta("retired_below"))
+
+    def set_meta(self, name: str, value: int) -> None:
+        self._db.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, value))
+
+    def add_session(self, number: int, session: Session) -> None:
+        self._db.run("INSERT INTO sessions VALUES (?, ?)", (number, codec.session_text(session)))
+
+    def add_keyframe(self, keyframe: Keyframe, observation: Observation, records: Sequence[bytes]) -> None:
+        self._db.run(f"INSERT INTO keyframes VALUES (?{', ?' * 16})", codec.keyframe_row(keyframe))
+        for camera, (shot, record) in enumerate(zip(observation.shots, records, strict=True)):
+            data = codec.pack_shot(shot)
+            self._db.run("INSERT INTO shots VALUES (?, ?, ?)", (keyframe.key + camera, codec.checksum(data), data))
+            self.set_record(keyframe, camera, record)
+        for name, data in observation.attachments.items():
+            self.attach(name, {keyframe.key: data})
+
+    def set_record(self, keyframe: Keyframe, camera: int, record: bytes) -> None:
+        row = keyframe.key + camera, keyframe.session, camera, codec.checksum(record), record
+        self._db.run("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)", row)
+
+    def add_link(self, link: Link) -> None:
+        self._db.run(f"INSERT INTO loops VALUES (?{', ?' * 9})", codec.link_row(link))
+
+    def attach(self, name: str, values: Mapping[int, bytes | None]) -> None:
+        """Set, or with None delete, one named attachment of some keyframe keys."""
+        for key, data in values.items():
+            if data is None:
+                self._db.run("DELETE FROM attachments WHERE keyframe = ? AND name = ?", (key, name))
+            else:
+                row = key, name, codec.checksum(data), data
+                self._db.run("INSERT OR REPLACE INTO attachments VALUES (?, ?, ?, ?)", row)
+
+    def set_pose(self, key: int, pose: np.ndarray, origin: int) -> None:
+        statement = "UPDATE keyframes SET pose = ?, origin = ?, x = ?, y = ?, z = ? WHERE key = ?"
+        self._db.run(statement, (*codec.pose_row(pose, origin), key))
+
+    def set_redundancy(self, key: int, redundancy: float) -> None:
+        self._db.run("UPDATE keyframes SET redundancy = ? WHERE key = ?", (redundancy, key))
+
+    def remove(self, keyframe: Keyframe) -> None:
+        views = keyframe.view_keys
+        self._db.run("DELETE FROM keyframes WHERE key = ?", (keyframe.key,))
+        if self.next_key() < views.stop:
+            self.set_meta("retired_below", views.stop)
+        self._db.run("DELETE FROM loops WHERE query = ?1 OR match = ?1", (keyframe.key,))
+        self._db.run("DELETE FROM attachments WHERE keyframe = ?", (keyframe.key,))
+        for table in ("shots", "records"):
+            self._db.run(f"DELETE FROM {table} WHERE key >= ? AND key < ?", (views.start, views.stop))

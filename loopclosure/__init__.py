@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from loopclosure.features import Features as Features
     from loopclosure.results import Candidate as Candidate
     from loopclosure.results import Loop as Loop
+    from loopclosure.results import Place as Place
     from loopclosure.results import PoseKind as PoseKind
     from loopclosure.results import Reason as Reason
     from loopclosure.results import Result as Result
+    from loopclosure.results import Trajectory as Trajectory
     from loopclosure.scenes import SceneClassifier as SceneClassifier
     from loopclosure.selection import KeyframeSelector as KeyframeSelector
     from loopclosure.vocabulary import Vocabulary as Vocabulary
@@ -31,11 +33,13 @@ _MODULE_OF = {
     "Loop": "results",
     "LoopClosureError": "errors",
     "LoopDetector": "detector",
+    "Place": "results",
     "PoseKind": "results",
     "Reason": "results",
     "Result": "results",
     "Rig": "camera",
     "SceneClassifier": "scenes",
+    "Trajectory": "results",
     "Vocabulary": "vocabulary",
     "load_calibration": "camera",
 }

@@ -57,11 +57,31 @@ def _trailing_zeros(_typing: Any, value: Any) -> Any:
     return value(value), lambda _context, builder, _signature, args: builder.cttz(args[0], cgutils.false_bit)
 
 
+def vector_pointer(builder: Any, data: Any, start: Any, kind: Any) -> Any:
+    """For intrinsics: element `start` of `data` as the address of a vector, which LLVM splits to fit the CPU."""
+    start = cgutils.intp_t(start) if isinstance(start, int) else start
+    return builder.bitcast(builder.gep(data, [start]), kind.as_pointer())
+
+
+def vector_splat(builder: Any, value: Any, count: int) -> Any:
+    """For intrinsics: a vector of `count` copies."""
+    empty = ir.VectorType(value.type, count)(ir.Undefined)
+    first = builder.insert_element(empty, value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, count)([0] * count))
+
+
+def vector_call(builder: Any, name: str, *vectors: Any, result: Any = None) -> Any:
+    """For intrinsics: call `llvm.<name>` on integer vectors."""
+    kind = vectors[0].type
+    signature = ir.FunctionType(result or kind, [kind] * len(vectors))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}{kind.element}")
+    return builder.call(function, vectors)
+
+
 def load_bytes(context: Any, builder: Any, array_type: Any, array: Any, start: Any, count: int) -> Any:
-    """For intrinsics: `count` bytes of a flat uint8 array as one vector, which LLVM splits to fit the CPU."""
+    """For intrinsics: `count` bytes of a flat uint8 array as one vector."""
     data = context.make_array(array_type)(context, builder, array).data
-    kind = ir.VectorType(ir.IntType(8), count)
-    return builder.load(builder.bitcast(builder.gep(data, [start]), kind.as_pointer()), align=1, typ=kind)
+    return builder.load(vector_pointer(builder, data, start, ir.VectorType(ir.IntType(8), count)), align=1)
 
 
 @intrinsic

@@ -1,5 +1,7 @@
 """Settings of feature extraction and place recognition."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from loopclosure.config.section import Section
@@ -9,9 +11,12 @@ class FeatureConfig(Section):
     count: int = Field(1000, ge=50, le=10_000, description="Features per image.")
     levels: int = Field(4, ge=1, le=12, description="Levels of the ORB image pyramid.")
     scale_factor: float = Field(1.41, gt=1, le=2, description="Size ratio between pyramid levels.")
-    fast_threshold: int = Field(7, ge=1, le=100, description="Least contrast of a corner, in grey levels.")
+    fast_threshold: int = Field(5, ge=1, le=100, description="Least contrast of a corner, in grey levels.")
     upright: bool = Field(False, description="Do not rotate descriptors; for a camera that never rolls.")
 
 
 class RecognitionConfig(Section):
-    candidates: int = Field(3, ge=1, le=50, description="Stored keyframes verified for each query.")
+    candidates: int = Field(3, ge=2, le=50, description="Stored places verified for each keyframe.")
+    words_per_feature: int = Field(2, ge=1, le=4, description="Nearest words that each query feature looks up.")
+    idf: Literal["map", "training"] = Field("map", description="Whether a word's rarity comes from the live map.")
+    strictness: float = Field(1.0, ge=0.25, le=10, description="Multiplies the score that a loop needs.")

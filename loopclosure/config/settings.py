@@ -14,6 +14,7 @@ from loopclosure.config.mapping import MapConfig, OdometryConfig, PoseConfig
 from loopclosure.config.places import LearnedConfig, SceneConfig
 from loopclosure.config.recognition import FeatureConfig, RecognitionConfig
 from loopclosure.config.recording import SelectionConfig, SourceConfig
+from loopclosure.config.ros import RosConfig
 from loopclosure.config.section import Section
 from loopclosure.errors import ConfigError
 from loopclosure.resources import PRESETS
@@ -33,6 +34,7 @@ class Config(Section):
     selection: SelectionConfig = Field(default_factory=SelectionConfig)
     scenes: SceneConfig = Field(default_factory=SceneConfig)
     learned: LearnedConfig = Field(default_factory=LearnedConfig)
+    ros: RosConfig = Field(default_factory=RosConfig)
 
     def __init__(self, /, **sections: Any) -> None:
         try:

@@ -11,13 +11,14 @@ from loopclosure.errors import InputError
 
 MAX_FEATURES = 20_000
 MAX_DESCRIPTOR_LENGTH = 4096
+_ORB_PATCH = 31  # OpenCV's keypoint size at the finest level.
 
 
 @dataclass(frozen=True, eq=False, init=False)
 class Features:
     """Keypoints and their descriptors. The arrays are copied, so the caller may reuse its buffers.
 
-    points: (n, 2) pixel positions x, y; or a sequence of `cv2.KeyPoint`, which also gives the angles.
+    points: (n, 2) pixel positions x, y; or a sequence of `cv2.KeyPoint`, which also gives angles and scales.
     descriptors: (n, length), uint8 for binary descriptors and floating-point for others; None for n = 0.
     image_size: (width, height).
     angles: orientations in degrees, as OpenCV gives them.
@@ -33,6 +34,7 @@ class Features:
     def __init__(self, points: Any, descriptors: Any, image_size: Any, angles: Any = None, scales: Any = None) -> None:
         if isinstance(points, list | tuple) and points and all(hasattr(point, "pt") for point in points):
             angles = [point.angle for point in points] if angles is None else angles
+            scales = [point.size / _ORB_PATCH for point in points] if scales is None else scales
             points = [point.pt for point in points]
         points = _finite("points", points)
         if points.size == 0 or points.shape[1:] == (1, 2):

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from loopclosure.config.recognition import FeatureConfig
-from loopclosure.features import orb_corners
 from loopclosure.features.container import Features
 from loopclosure.features.image import resized, working_size
 from loopclosure.features.orb_corners import BORDER, fast_scores, local_maxima, locate, spread
@@ -49,7 +48,7 @@ def extract_orb(grey: np.ndarray, config: FeatureConfig, mask: np.ndarray | None
         found = found[: local_maxima(scratch, width, height, config.fast_threshold, found)]
         if mask is not None:
             found = found[mask[_scaled(found >> 16, step_y), _scaled(found & 0xFFFF, step_x)] != 0]
-        corners = spread(found, scratch, width, height, round(share * (config.count - total)), orb_corners.CROWDING)
+        corners = spread(found, scratch, width, height, round(share * (config.count - total)))
         locate(corners, scratch, width, step_x, step_y, points[total:])
         if not config.upright:
             orient(pixels, width, corners, angles[total:])

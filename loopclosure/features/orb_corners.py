@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from loopclosure.features.ordering import counting_order
 from loopclosure.jit import inline, kernel, less_bits, trailing_zeros
 
 BORDER = 19  # The reach of the rotated descriptor pattern.
-CELL_SHIFT = 5
-CROWDING = 0.5
+_CELL_SHIFT = 5
+_CROWDING = 0.5
 _PRIORITIES = 2048
 
 
@@ -81,38 +82,23 @@ def local_maxima(scratch: np.ndarray, width: int, height: int, threshold: int, f
     return total
 
 
-@inline
-def _descending(keys: np.ndarray, levels: int) -> np.ndarray:
-    """A stable counting argsort, largest key first."""
-    starts = np.zeros(levels, np.uint32)
-    for key in keys:
-        starts[key] += 1
-    total = 0
-    for key in range(levels - 1, -1, -1):
-        starts[key], total = total, total + starts[key]
-    order = np.empty(len(keys), np.uint32)
-    for index, key in enumerate(keys):
-        order[starts[key]] = index
-        starts[key] += 1
-    return order
-
-
 @kernel
-def spread(found: np.ndarray, scores: np.ndarray, width: int, height: int, quota: int, crowding: float) -> np.ndarray:
+def spread(found: np.ndarray, scores: np.ndarray, width: int, height: int, quota: int) -> np.ndarray:
     """The best `quota` corners, best first. Each counts for less the more stronger ones its grid cell has."""
-    strengths = np.empty(len(found), np.uint16)
+    strengths = np.empty(len(found), np.int32)
     for index, place in enumerate(found):
         strengths[index] = scores[np.uint64((place >> 16) * width + (place & 0xFFFF))]
-    by_strength = _descending(strengths, 256)
-    columns = (width >> CELL_SHIFT) + 1
-    penalties = np.ones(columns * ((height >> CELL_SHIFT) + 1), np.float32)
-    priorities = np.empty(len(found), np.uint16)
+    by_strength = counting_order(strengths, 256)[0][::-1]
+    columns = (width >> _CELL_SHIFT) + 1
+    penalties = np.ones(columns * ((height >> _CELL_SHIFT) + 1), np.float32)
+    priorities = np.empty(len(found), np.int32)
     for rank, index in enumerate(by_strength):
         place = found[index]
-        cell = np.uint64((place >> 16 >> CELL_SHIFT) * columns + ((place & 0xFFFF) >> CELL_SHIFT))
-        priorities[rank] = np.uint16(np.float32(strengths[index] * (_PRIORITIES // 256)) / penalties[cell])
-        penalties[cell] += np.float32(crowding)
-    by_priority = _descending(priorities, _PRIORITIES)
+        cell = np.uint64((place >> 16 >> _CELL_SHIFT) * columns + ((place & 0xFFFF) >> _CELL_SHIFT))
+        priority = np.float32(strengths[index] * (_PRIORITIES // 256)) / penalties[cell]
+        priorities[rank] = _PRIORITIES - 1 - np.int32(priority)
+        penalties[cell] += np.float32(_CROWDING)
+    by_priority = counting_order(priorities, _PRIORITIES)[0]
     kept = np.empty(min(quota, len(found)), np.int32)
     for rank in range(len(kept)):
         kept[rank] = found[by_strength[by_priority[rank]]]

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from loopclosure.features.orb_pattern import PATTERN_X, PATTERN_Y
-from loopclosure.jit import inline, kernel, less_bits, load_bytes
+from loopclosure.jit import inline, kernel, less_bits, load_bytes, vector_call
 
 _RADIUS = 15
 _HALF_WIDTHS = (15, 15, 15, 15, 14, 14, 14, 13, 13, 12, 11, 10, 9, 8, 6, 3)
@@ -30,11 +30,9 @@ def _moments(_typing: Any, pixels: Any, centre: Any, width: Any) -> Any:
             row = builder.and_(row, narrow([255 * (abs(x) <= _HALF_WIDTHS[abs(y)]) for x in xs]))
             column_sums = builder.add(column_sums, row)
             y_sums = builder.add(y_sums, builder.mul(row, narrow([y] * 32)))
-        total = builder.module.declare_intrinsic(
-            "llvm.vector.reduce.add.v32i32", fnty=ir.FunctionType(ir.IntType(32), [wide])
-        )
         sums = builder.mul(builder.zext(column_sums, wide), wide(list(xs))), builder.sext(y_sums, wide)
-        return context.make_tuple(builder, signature.return_type, [builder.call(total, [part]) for part in sums])
+        totals = [vector_call(builder, "vector.reduce.add", part, result=wide.element) for part in sums]
+        return context.make_tuple(builder, signature.return_type, totals)
 
     return numba.types.UniTuple(numba.int32, 2)(pixels, numba.int64, numba.int64), emit
 

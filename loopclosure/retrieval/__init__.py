@@ -1,0 +1,1 @@
+"""Finding the stored views that are worth comparing with a query."""

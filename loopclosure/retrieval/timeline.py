@@ -1,0 +1,72 @@
+"""The order in which stored views were taken, and how far a peak of similarity reaches along it."""
+
+import numpy as np
+
+from loopclosure.errors import MapError
+from loopclosure.jit import kernel
+from loopclosure.retrieval.postings import MAX_SLOTS
+
+PREVIOUS, NEXT, BLANK = range(3)
+NONE = -1
+GAP = 3  # This many dissimilar views in a row end a place; one or two may be a passer-by or a jolt.
+
+
+class Timeline:
+    """Gives each view's key a slot, which is reused after removal, and links each camera's slots in time.
+
+    A row of `links` holds a slot's PREVIOUS and NEXT slots, and whether it is BLANK: too bare to show
+    where the camera was.
+    """
+
+    def __init__(self) -> None:
+        self.slot_of: dict[int, int] = {}
+        self.keys: list[int] = []
+        self.links = np.empty((256, 3), np.int32)
+        self.vacant: list[int] = []
+
+    def add(self, key: int, previous_key: int | None, blank: bool) -> int:
+        if not self.vacant:
+            if len(self.keys) == MAX_SLOTS:
+                raise MapError(f"a map holds at most {MAX_SLOTS} images")
+            if len(self.keys) == len(self.links):
+                self.links = np.concatenate([self.links, np.empty_like(self.links)])
+            self.vacant.append(len(self.keys))
+            self.keys.append(key)
+        slot = self.slot_of[key] = self.vacant.pop()
+        previous = NONE if previous_key is None else self.slot_of.get(previous_key, NONE)
+        self.keys[slot], self.links[slot] = key, (previous, NONE, blank)
+        if previous != NONE:
+            self.links[previous, NEXT] = slot
+        return slot
+
+    def remove(self, key: int) -> int:
+        slot = self.slot_of.pop(key)
+        previous, following, _ = self.links[slot]
+        if previous != NONE:
+            self.links[previous, NEXT] = following
+        if following != NONE:
+            self.links[following, PREVIOUS] = previous
+        self.links[slot] = NONE, NONE, True
+        self.vacant.append(slot)
+        return slot
+
+
+@kernel
+def walk(links: np.ndarray, slot: int, direction: int, limit: int) -> np.ndarray:
+    """Up to `limit` slots from `slot` on, in one direction."""
+    slots, count = np.empty(limit, np.int32), 0
+    while slot != NONE and count < limit:
+        slots[count] = slot
+        slot, count = links[slot, direction], count + 1
+    return slots[:count]
+
+
+@kernel
+def slope(links: np.ndarray, scores: np.ndarray, slot: int, direction: int, level: float) -> np.ndarray:
+    """The slots from `slot` on, until GAP in a row (which are included) score no more than `level`."""
+    start, count, low = slot, 0, 0
+    while slot != NONE and low < GAP:
+        if not links[slot, BLANK]:
+            low = low + 1 if scores[slot] <= level else 0
+        slot, count = links[slot, direction], count + 1
+    return walk(links, start, direction, count)

@@ -1,0 +1,1 @@
+"""Deciding whether two views show the same place, and how they lie to each other."""

@@ -1,0 +1,90 @@
+"""One-to-one descriptor matches between two views. A pair is a row of (first index, second index)."""
+
+import numpy as np
+
+from loopclosure.features.hamming import BLOCK, INDEX_BITS, INDEX_MASK, NOTHING, nearest_of_all, nearest_two
+from loopclosure.features.ordering import counting_order
+from loopclosure.jit import inline, kernel
+from loopclosure.verification.view import ANGLE, View
+
+MAX_DISTANCE = 80
+_BINS = 72
+_WINDOW_BINS = 5  # An angle repeats to within about 25 degrees.
+_ROLL_SAMPLES = 192
+
+
+def match_views(first: View, second: View, max_distance: int = 70, ratio: float = 0.85) -> np.ndarray:
+    """Matches that pass Lowe's ratio test, from a search of all features."""
+    found = nearest_of_all(first.codes, second.codes, 1)
+    return one_to_one(np.arange(len(first), dtype=np.int32), found, len(second), max_distance, ratio)
+
+
+@kernel
+def one_to_one(rows: np.ndarray, found: np.ndarray, count: int, max_distance: int, ratio: float) -> np.ndarray:
+    """Of the rows that chose the same feature, keep the nearest."""
+    claims = np.full(count + 1, NOTHING, np.uint32)
+    for i in range(len(rows)):
+        distance = found[i, 0] >> INDEX_BITS
+        passes = (distance <= max_distance) & (distance < ratio * (found[i, 1] >> INDEX_BITS))
+        chosen = found[i, 0] & INDEX_MASK if passes else count
+        claims[chosen] = min(claims[chosen], distance << INDEX_BITS | rows[i])
+    pairs, total = np.empty((count + 1, 2), np.int32), 0
+    for chosen in range(count):
+        pairs[total, 0], pairs[total, 1] = claims[chosen] & INDEX_MASK, chosen
+        total += claims[chosen] != NOTHING
+    return pairs[:total]
+
+
+@inline
+def _angle_bins(angles: np.ndarray) -> np.ndarray:
+    bins = np.empty(len(angles), np.int32)
+    for i in range(len(angles)):
+        bins[i] = angles[i] * (_BINS / 360)
+    return bins
+
+
+@inline
+def _roll(codes: np.ndarray, bins: np.ndarray, others: np.ndarray, other_bins: np.ndarray) -> int:
+    """The turn between the images, in bins, on which a sample's distinctive matches agree; else 0."""
+    step = len(codes) // _ROLL_SAMPLES + 1
+    found = nearest_of_all(codes, others, step)
+    votes = np.zeros(_BINS, np.float32)
+    for i in range(len(found)):
+        distance, runner_up = found[i, 0] >> INDEX_BITS, found[i, 1] >> INDEX_BITS
+        if distance <= MAX_DISTANCE:
+            turn = other_bins[found[i, 0] & INDEX_MASK] - bins[i * step]
+            weight = min(runner_up - distance, 16) + 1
+            for offset in range(-3, 4):
+                votes[(turn + offset + 2 * _BINS) % _BINS] += weight * (4 - abs(offset))
+    best = 0
+    for turn in range(_BINS):
+        if votes[turn] > max(votes[best], 1.5 * votes[0]):
+            best = turn
+    return best
+
+
+@kernel
+def match_along_roll(
+    codes: np.ndarray, geometry: np.ndarray, others: np.ndarray, other_geometry: np.ndarray, oriented: bool
+) -> tuple[np.ndarray, float]:
+    """Matches among features whose angles differ by the images' common turn, and that turn in degrees.
+
+    That is a sixth of the work of a full search, with a sixth of the distractors. There is no ratio test:
+    by night or on repeated texture it drops most true matches, and their neighbours sort them out better.
+    """
+    bins, other_bins = _angle_bins(geometry[ANGLE]), _angle_bins(other_geometry[ANGLE])
+    roll = _roll(codes, bins, others, other_bins) if oriented else 0
+    rows = counting_order(bins, _BINS)[0]
+    order, starts = counting_order(other_bins, _BINS)
+    count = len(order)
+    twice_round = np.empty(2 * count, np.int32)
+    for i in range(count):
+        twice_round[i] = twice_round[count + i] = order[i]
+    spans = np.empty((-(-len(rows) // BLOCK), 2), np.int64)
+    for block in range(len(spans)):
+        low, high = bins[rows[block * BLOCK]], bins[rows[min(block * BLOCK + BLOCK, len(rows)) - 1]]
+        first = (low + roll - _WINDOW_BINS + _BINS) % _BINS
+        end = first + (min(high - low + 2 * _WINDOW_BINS + 1, _BINS) if oriented else _BINS)
+        spans[block, 0], spans[block, 1] = starts[first], starts[end % _BINS] + count * (end // _BINS)
+    found = nearest_two(codes, rows, others, twice_round, spans)
+    return one_to_one(rows, found, count, MAX_DISTANCE, 2.0), roll * (360 / _BINS)

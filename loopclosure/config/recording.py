@@ -1,11 +1,57 @@
 """Settings for reading recordings and choosing keyframes."""
 
+from pydantic import Field
+
 from loopclosure.config.section import Section
 
 
 class SourceConfig(Section):
-    pass
+    topic: str | None = Field(default=None, description="The camera's topic in a bag. Found if there is one camera.")
+    times: str | None = Field(default=None, description="A file with each frame's time.")
+    camera: str | None = Field(default=None, description="A calibration file, or `none` to ignore the recording's own.")
+    depth: str | None = Field(
+        default=None, description="A folder or topic of depth images registered to the camera, or `none`."
+    )
+    right: str | None = Field(default=None, description="A folder or topic of right stereo images, or `none`.")
+    odometry: str | None = Field(
+        default=None, description="A TUM, KITTI or EuRoC pose file, a topic, `tf`, `tf:FIXED_FRAME` or `none`."
+    )
+    body_frame: str | None = Field(
+        default=None, description="The tf frame whose pose the odometry gives, or `camera` for the optical frame."
+    )
+    start: float | None = Field(
+        default=None,
+        ge=0,
+        le=1e9,
+        description="Skip this many seconds from the first frame (frames, if there are no times).",
+    )
+    end: float | None = Field(default=None, ge=0, le=1e9, description="Stop this many seconds after the first frame.")
+    depth_scale: float | None = Field(
+        default=None, gt=0, description="Units per metre of 16-bit depth. Unset: 5000 in a TUM RGB-D folder, else 1000."
+    )
+    rectified: bool | None = Field(
+        default=None,
+        description="Whether the images are already rectified. Unset: yes if their topic's name says `rect`.",
+    )
+    tolerance: float = Field(
+        default=0.02,
+        ge=0,
+        le=10,
+        description="Seconds by which a depth or right image's stamp may differ from the image's.",
+    )
+    odometry_gap: float = Field(
+        default=2.0,
+        gt=0,
+        le=1e6,
+        description="The longest gap in odometry, in seconds, across which poses are interpolated.",
+    )
 
 
 class SelectionConfig(Section):
-    pass
+    every_frame: bool = Field(default=False, description="Make every frame a keyframe.")
+    shift: float = Field(
+        default=0.05,
+        ge=0.01,
+        le=0.2,
+        description="How far the view moves between keyframes, as a share of the image's width.",
+    )

@@ -1,0 +1,50 @@
+"""Frames from bags, image folders, data sets and videos."""
+
+import os
+from pathlib import Path
+
+from loopclosure.config.recording import SourceConfig
+from loopclosure.errors import SourceError
+from loopclosure.sources.bags.locate import bag_files
+from loopclosure.sources.bags.source import BagSource
+from loopclosure.sources.folder import FolderSource
+from loopclosure.sources.frame import Frame
+from loopclosure.sources.images import IMAGE_SUFFIXES, is_image
+from loopclosure.sources.layouts import recognise_layout
+from loopclosure.sources.source import Source
+from loopclosure.sources.video import VIDEO_SUFFIXES, VideoSource
+
+__all__ = ["Frame", "Source", "is_recording", "open_source"]
+
+
+def open_source(path: str | os.PathLike[str], options: SourceConfig | None = None, colour: bool = False) -> Source:
+    """Recognise a recording, and find its camera, calibration, depth, right image and odometry.
+
+    Images are grey, or with `colour` BGR where the recording has colour.
+    """
+    path, options = Path(path), options or SourceConfig()
+    if not path.exists():
+        raise SourceError(f"{path} does not exist")
+    layout = recognise_layout(path) if path.is_dir() or is_image(path) else None
+    source: Source
+    if layout:
+        source = FolderSource(path, options, colour, layout)
+    elif bag_files(path):
+        source = BagSource(path, options, colour)
+    elif path.is_dir():
+        raise SourceError(f"{path} holds no images ({', '.join(IMAGE_SUFFIXES)}) and no bag")
+    elif path.suffix.lower() in VIDEO_SUFFIXES:
+        source = VideoSource(path, options, colour)
+    else:
+        raise SourceError(f"{path} is {'not a bag, a video or an image' if path.stat().st_size else 'empty'}")
+    try:
+        source.open()
+    except BaseException:
+        source.close()
+        raise
+    return source
+
+
+def is_recording(path: Path) -> bool:
+    """Whether a path is a bag, a folder with a bag's files, or a video."""
+    return path.exists() and (path.suffix.lower() in VIDEO_SUFFIXES or bool(bag_files(path)))

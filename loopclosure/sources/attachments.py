@@ -1,0 +1,134 @@
+"""Files that go with a recording's frames: times, odometry, and folders of depth or right images."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from loopclosure.camera import Rig
+from loopclosure.config.recording import SourceConfig
+from loopclosure.errors import SourceError
+from loopclosure.sources.frame import Packet
+from loopclosure.sources.images import list_images, read_depth, read_pixels
+from loopclosure.sources.pixels import fitted_depth
+from loopclosure.sources.tf import new_track
+from loopclosure.sources.times import nearest_within, read_times, stamps_in_names, stem_of
+from loopclosure.sources.trajectory import Trajectory, read_trajectory
+
+NONE = "none"
+_PROBED_FILES = 5
+
+Item = TypeVar("Item")
+
+
+class Attachments:
+    """`names` and `stamps` are the frames', where they are known in advance."""
+
+    def __init__(self, options: SourceConfig, description: dict[str, str]) -> None:
+        self._options, self._description = options, description
+        self.names: Sequence[str] | None = None
+        self.stamps: Sequence[int] | None = None
+        self._pictures: dict[str, tuple[Sequence[Path | None], Callable[[Path], np.ndarray]]] = {}
+        self._poses: np.ndarray | None = None
+        self._timed_poses: Trajectory | None = None
+
+    def attach_times(self, path: Path, count: int | None) -> None:
+        self.stamps = read_times(path, self.names, count)
+        self._description["times"] = str(path)
+
+    def attach_depth(self, folder: Path, count: int | None, scale: float, listed: Listed | None = None) -> None:
+        self._pictures["depth"] = self._paired(folder, count, listed), partial(read_depth, scale=scale)
+        self._description["depth"] = f"{folder}, {scale:g} units a metre"
+
+    def attach_right(self, folder: Path, count: int | None, listed: Listed | None = None) -> None:
+        self._pictures["right"] = self._paired(folder, count, listed), partial(read_pixels, colour=False)
+        self._description["right"] = str(folder)
+
+    def attach_odometry(self, path: Path, count: int | None) -> None:
+        trajectory = read_trajectory(path)
+        stamps = None if trajectory.stamps_ns is None else trajectory.stamps_ns.tolist()
+        if stamps is None or "times" not in self._description:
+            if count not in (None, len(trajectory.poses)):
+                lacking = "it has no times" if stamps is None else "the frames have no times (--times FILE)"
+                raise SourceError(f"{path} has {len(trajectory.poses)} poses for {count} frames, and {lacking}")
+            self._poses = trajectory.poses
+            if stamps:
+                self.stamps, self._description["times"] = stamps, str(path)
+        elif stamps == self.stamps:
+            self._poses = trajectory.poses
+        elif self.stamps and (max(self.stamps) < min(stamps) or min(self.stamps) > max(stamps)):
+            raise SourceError(f"{path} runs {_span(stamps)}, but the frames run {_span(self.stamps)}")
+        else:
+            self._timed_poses = trajectory
+        self._description["odometry"] = str(path)
+
+    def _paired(self, folder: Path, count: int | None, listed: Listed | None) -> Sequence[Path | None]:
+        """Each frame's file: by time, by name or by order."""
+        files, stamps = listed or (list_images(folder), None)
+        if not files:
+            raise SourceError(f"{folder} holds no images")
+        by_stem = {file.stem: file for file in files}
+        by_name = [by_stem.get(stem_of(name)) for name in self.names or ()]
+        if by_name and all(by_name):
+            return by_name
+        stamps = stamps or stamps_in_names([file.name for file in files])
+        if stamps and self.stamps:
+            nearest = nearest_within(self.stamps, stamps, round(self._options.tolerance * 1e9))
+            if any(index is not None for index in nearest):
+                return [None if index is None else files[index] for index in nearest]
+            raise SourceError(f"{folder} runs {_span(stamps)}; none of it is within source.tolerance of a frame")
+        if any(by_name):
+            return by_name
+        if count not in (None, len(files)):
+            raise SourceError(f"{folder} has {len(files)} images for {count} frames, and other names")
+        return files
+
+    def check_fit(self, size: tuple[int, int], rig: Rig | None) -> None:
+        """Refuse a folder whose first few pictures are all unusable."""
+        for name, (files, read) in self._pictures.items():
+            cause = None
+            for file in [file for file in files if file][:_PROBED_FILES]:
+                try:
+                    if name == "depth":
+                        fitted_depth(read(file), size)
+                    elif rig:
+                        rig[1].check_size(read(file).shape[1::-1])
+                    break
+                except SourceError as error:
+                    cause = cause or f"{file}: {error}"
+            else:
+                raise SourceError(cause)
+
+    def applied(self, packets: Iterable[Packet]) -> Iterator[Packet]:
+        track = new_track(self._options, capacity=None)
+        if self._timed_poses and self._timed_poses.stamps_ns is not None:
+            for stamp, pose in zip(self._timed_poses.stamps_ns.tolist(), self._timed_poses.poses, strict=True):
+                track.add(stamp, pose)
+        for packet in packets:
+            if self.stamps is not None:
+                packet.stamp_ns = _at(self.stamps, packet.position)
+            for name, (files, read) in self._pictures.items():
+                if file := _at(files, packet.position):
+                    setattr(packet, name, partial(read, file))
+            if self._poses is not None:
+                packet.odometry = _at(self._poses, packet.position)
+            elif self._timed_poses and packet.stamp_ns is not None:
+                packet.odometry = track.take(packet.stamp_ns)
+            yield packet
+
+
+Listed = tuple[list[Path], list[int] | None]
+"""Picture files, and their times if an index gives them."""
+
+
+def _at(items: Sequence[Item] | np.ndarray, position: int) -> Item | None:
+    """A video may hold more frames than it claims."""
+    return items[position] if position < len(items) else None
+
+
+def _span(stamps: Sequence[int]) -> str:
+    return f"from {min(stamps) / 1e9:.3f} to {max(stamps) / 1e9:.3f} s"

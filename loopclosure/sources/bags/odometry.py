@@ -1,0 +1,115 @@
+"""Where a bag's odometry comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from loopclosure.config.recording import SourceConfig
+from loopclosure.errors import SourceError
+from loopclosure.sources.bags.bag import Bag
+from loopclosure.sources.tf import CAMERA, CameraOdometry, TransformTree
+from loopclosure.sources.topics import resolve, words
+
+POSE_KINDS = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
+# Enough for transforms that are repeated once a second, beside fast joints.
+_PROBED_TF_MESSAGES = 3000
+_NOT_ODOMETRY = {"goal", "initialpose", "target", "setpoint", "truth", "groundtruth", "gt", "gps", "vicon", "mocap"}
+
+
+@dataclass(frozen=True)
+class OdometryPlan:
+    """`topic` is None for tf alone. Unless `is_carried` to the optical frame, poses are passed on as they are."""
+
+    topic: str | None
+    tf_topics: list[str]
+    description: str
+    is_carried: bool
+    start: Callable[[], CameraOdometry]
+
+
+class OdometryFinder:
+    def __init__(self, bag: Bag, image_frame: str, options: SourceConfig, has_mount: bool) -> None:
+        self._bag, self._image_frame, self._options, self._has_mount = bag, image_frame, options, has_mount
+        self._tf_topics = [name for name in bag.of_kind("TFMessage", "tfMessage") if "static" not in words(name)]
+
+    @cached_property
+    def tree(self) -> TransformTree:
+        """The frames as they are at the bag's start."""
+        tree = TransformTree(self._options)
+        for topic in self._bag.of_kind("TFMessage", "tfMessage"):
+            for message in islice(self._bag.messages(topic), _PROBED_TF_MESSAGES):
+                tree.push(message, static=topic not in self._tf_topics)
+        return tree
+
+    def named(self, name: str) -> OdometryPlan | None:
+        """The plan for a topic, `tf` or `tf:FRAME`; None if the name is none of those."""
+        if topic := resolve(name, self._bag.of_kind(*POSE_KINDS)):
+            return self._from_topic(topic, is_named=True)
+        source, _, fixed_frame = name.partition(":")
+        if source.strip("/") != "tf" and not resolve(source, self._tf_topics):
+            return None
+        if plan := self._from_tf(fixed_frame.lstrip("/") or None):
+            return plan
+        frames = " < ".join(self.tree.lineage(self._image_frame))
+        raise SourceError(
+            f"tf has no odometry for the camera ({frames}); name the fixed frame with --odometry tf:FRAME"
+        )
+
+    def discover(self, warn: Callable[[str], None]) -> OdometryPlan | None:
+        """An `Odometry` topic, else tf, else a pose topic."""
+        odometries, poses = (
+            [name for name in self._bag.of_kind(*kinds) if not words(name) & _NOT_ODOMETRY]
+            for kinds in (POSE_KINDS[:1], POSE_KINDS[1:])
+        )
+        if not odometries and (plan := self._from_tf(None)):
+            return plan
+        topics = odometries or poses
+        if len(topics) > 1:
+            warn(f"no odometry is used, since there are several; choose with --odometry: {', '.join(topics)}")
+        elif topics:
+            try:
+                return self._from_topic(topics[0], is_named=False)
+            except SourceError as error:
+                if plan := self._from_tf(None):
+                    return plan
+                warn(f"no odometry is used: {error}")
+        return None
+
+    def _from_tf(self, fixed_frame: str | None) -> OdometryPlan | None:
+        if not (edge := self.tree.odometry_edge(self._image_frame, fixed_frame)):
+            return None
+        return OdometryPlan(
+            None,
+            self._tf_topics,
+            f"tf, from {edge[0]} to {self._optical_name()}",
+            True,
+            lambda: CameraOdometry(self.tree.rewound(), self._image_frame, self._options, True, fixed_frame),
+        )
+
+    def _from_topic(self, topic: str, is_named: bool) -> OdometryPlan:
+        first: Any = next(self._bag.messages(topic), None)
+        stated = (self._options.body_frame or getattr(first, "child_frame_id", "")).lstrip("/")
+        body, optical = stated or self.tree.body_frame(self._image_frame), self.tree.optical_frame(self._image_frame)[0]
+        if body and self.tree.route(body, optical) is not None:
+            tf_topics = self._tf_topics if self.tree.moves(body, optical) else []
+            description = f"{topic}, carried from {body} to {self._optical_name()}"
+            return OdometryPlan(topic, tf_topics, description, True, lambda: self._follower(self.tree.rewound(), body))
+        if body != CAMERA and not ((is_named or stated) if self._has_mount else (is_named and not stated)):
+            raise SourceError(
+                f"tf does not lead from {f'{body!r}' if body else 'the body'} of {topic} to the camera's frame "
+                f"'{self._image_frame}'; if it is the camera's own pose, pass --body-frame camera"
+            )
+        whose = "the calibration's body" if self._has_mount and body != CAMERA else "the camera's optical frame"
+        description = f"{topic}, taken as the pose of {whose}"
+        return OdometryPlan(topic, [], description, False, lambda: self._follower(TransformTree(), CAMERA))
+
+    def _follower(self, tree: TransformTree, body: str) -> CameraOdometry:
+        return CameraOdometry(tree, self._image_frame, self._options.model_copy(update={"body_frame": body}))
+
+    def _optical_name(self) -> str:
+        optical, is_link = self.tree.optical_frame(self._image_frame)
+        return f"{optical} (turned to optical axes)" if is_link else optical

@@ -1,0 +1,65 @@
+"""Picture files."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from natsort import natsorted
+
+from loopclosure.errors import SourceError
+from loopclosure.sources.pixels import (
+    MAX_MESSAGE_BYTES,
+    MILLIMETRES,
+    decode_depth_picture,
+    decode_picture,
+    to_image,
+    to_metres,
+)
+from loopclosure.sources.times import stamps_in_names
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".tif", ".tiff", ".webp")
+
+
+def list_images(folder: str | os.PathLike[str]) -> list[Path]:
+    """The pictures directly in a folder, in natural order. Hidden files are left out."""
+    folder = Path(folder)
+    try:
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if is_image(entry) and not entry.is_dir()]
+    except OSError as error:
+        raise SourceError(f"cannot read the folder {folder}: {error.strerror}") from None
+    names.sort()
+    # Natural order would put the time 10.5 before 10.25.
+    if stamps := stamps_in_names(names):
+        return [folder / name for _, name in sorted(zip(stamps, names, strict=True))]
+    return [folder / name for name in natsorted(names, key=lambda name: name.rpartition(".")[0].casefold())]
+
+
+def is_image(path: Path | os.DirEntry[str]) -> bool:
+    return path.name.lower().endswith(IMAGE_SUFFIXES) and not path.name.startswith(".")
+
+
+def read_image(path: str | os.PathLike[str], colour: bool = False) -> np.ndarray:
+    """An 8-bit grey image, or with `colour` a BGR one if the file has colour."""
+    try:
+        return to_image(read_pixels(Path(path), colour), colour)
+    except SourceError as error:
+        raise SourceError(f"{path}: {error}") from None
+
+
+def read_pixels(path: Path, colour: bool) -> np.ndarray:
+    return decode_picture(_content(path), colour)
+
+
+def read_depth(path: Path, scale: float = MILLIMETRES) -> np.ndarray:
+    """Metres, from a picture with `scale` units per metre."""
+    return to_metres(decode_depth_picture(_content(path)), scale)
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_MESSAGE_BYTES:
+            raise SourceError(f"the file is beyond the limit of {MAX_MESSAGE_BYTES:,} bytes")
+        return path.read_bytes()
+    except OSError as error:
+        raise SourceError(error.strerror) from None

@@ -1,0 +1,89 @@
+"""From encoded pictures to 8-bit images and metric depth."""
+
+import io
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from loopclosure.errors import SourceError
+
+MAX_PIXELS = 80_000_000
+MAX_MESSAGE_BYTES = 2**29
+MILLIMETRES = 1000.0
+
+_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "TIFF", "WEBP")
+
+
+def check_image_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise SourceError(f"a {width}x{height} image is beyond the limit of {MAX_PIXELS:,} pixels")
+    if width < 1 or height < 1:
+        raise SourceError(f"the image is empty ({width}x{height})")
+
+
+def is_jpeg(data: bytes) -> bool:
+    return data.startswith(b"\xff\xd8")
+
+
+def decode_picture(data: bytes, colour: bool = False) -> np.ndarray:
+    """Grey or BGR pixels of their own bit depth, from a picture file's content."""
+    try:
+        # OpenCV cannot tell a picture's size without allocating it.
+        check_image_size(*Image.open(io.BytesIO(data), formats=_FORMATS).size)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise SourceError(f"the image is beyond the limit of {MAX_PIXELS:,} pixels") from None
+    except (OSError, ValueError):
+        raise SourceError("not a whole JPEG, PNG, PNM, BMP, TIFF or WebP picture") from None
+    # A JPEG stores its luma as a plane of its own, so the colour planes need no decoding.
+    channels = cv2.IMREAD_GRAYSCALE if is_jpeg(data) and not colour else cv2.IMREAD_ANYCOLOR
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), channels | cv2.IMREAD_ANYDEPTH)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise SourceError("the picture is damaged or cut short")
+    return pixels
+
+
+def significant_bits(pixels: np.ndarray) -> int:
+    """16-bit images hold 8, 10, 12, 14 or 16 bits, and do not say which."""
+    bits = int(pixels.max()).bit_length() if pixels.dtype == np.uint16 else 8
+    return max(bits + bits % 2, 8)
+
+
+def to_image(pixels: np.ndarray, colour: bool = False, least_bits: int = 8) -> np.ndarray:
+    """A writable 8-bit image. `least_bits` keeps a dark frame of a deep camera from being stretched."""
+    if pixels.dtype == np.uint16:
+        pixels = (pixels >> (max(significant_bits(pixels), least_bits) - 8)).astype(np.uint8)
+    elif pixels.dtype != np.uint8:
+        raise SourceError(f"a camera image must have 8 or 16 bits, not {pixels.dtype}")
+    if pixels.ndim == 3 and not colour:
+        return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+    return np.require(pixels, requirements=("C", "W"))
+
+
+def decode_depth_picture(data: bytes) -> np.ndarray:
+    if is_jpeg(data):
+        raise SourceError("the depth is JPEG, which keeps only 8 lossy bits; record it as PNG or compressedDepth")
+    return decode_picture(data)
+
+
+def to_metres(pixels: np.ndarray, scale: float = MILLIMETRES) -> np.ndarray:
+    """Integers have `scale` units per metre and floats are metres. What is no measurement becomes 0."""
+    if pixels.ndim != 2 or pixels.dtype.itemsize < 2:
+        kind = "colour" if pixels.ndim == 3 else "8-bit"
+        raise SourceError(f"depth must be one channel of 16-bit integers or floats, but this is {kind}")
+    if pixels.dtype.kind == "f":
+        return np.where((pixels > 0) & (pixels < 1e30), pixels, 0).astype(np.float32, copy=False)
+    return np.multiply(pixels, 1 / scale, dtype=np.float32)
+
+
+def fitted_depth(depth: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """Depth at the image's (width, height). Cameras decimate registered depth, but keep its proportions."""
+    height, width = depth.shape
+    if (width, height) == size:
+        return depth
+    if abs(width * size[1] / (height * size[0]) - 1) > 0.01:
+        raise SourceError(f"the depth is {width}x{height} but the image {size[0]}x{size[1]}, so it is not registered")
+    return cv2.resize(depth, size, interpolation=cv2.INTER_NEAREST_EXACT)

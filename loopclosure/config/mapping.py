@@ -35,6 +35,12 @@ class OdometryConfig(Section):
     up_axis: Literal["x", "y", "z", "-x", "-y", "-z"] = Field("z", description="The odometry's axis that points up.")
     max_tilt: float = Field(5.0, gt=0, le=90, description="Degrees by which a loop may tilt gravity.")
 
+    @property
+    def up(self) -> tuple[float, float, float]:
+        sign = -1.0 if self.up_axis.startswith("-") else 1.0
+        x, y, z = (sign if self.up_axis.endswith(axis) else 0.0 for axis in "xyz")
+        return x, y, z
+
 
 class MapConfig(Section):
     max_keyframes: int | None = Field(

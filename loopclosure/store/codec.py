@@ -14,8 +14,8 @@ from loopclosure.store.items import Keyframe, Link, Ranges, Reading, Session, Sh
 
 Row = tuple[Any, ...]
 
-# Count, width, height, descriptor length; float descriptors, angles, scales, ranges; the ranges' scale sigma.
-_SHOT_HEADER = struct.Struct("<4I4?f")
+# Count, width, height, descriptor length; float descriptors, angles, scales, ranges, mask; the ranges' scale sigma.
+_SHOT_HEADER = struct.Struct("<4I5?3xf")
 
 
 def checksum(data: Any) -> int:
@@ -24,7 +24,7 @@ def checksum(data: Any) -> int:
 
 
 def pack_shot(shot: Shot) -> bytes:
-    features, ranges = shot
+    features, ranges, kept = shot
     optional = features.angles, features.scales, None if ranges is None else ranges.values
     header = _SHOT_HEADER.pack(
         len(features),
@@ -32,14 +32,16 @@ def pack_shot(shot: Shot) -> bytes:
         features.descriptors.shape[1],
         features.descriptors.dtype != np.uint8,
         *(array is not None for array in optional),
+        kept is not None,
         0.0 if ranges is None else ranges.scale_sigma,
     )
-    arrays = features.points, *optional, features.descriptors
+    arrays = features.points, *optional, features.descriptors, kept
     return b"".join([header, *(array.data for array in arrays if array is not None)])
 
 
 def unpack_shot(data: bytes) -> Shot:
-    count, width, height, length, is_float, has_angles, has_scales, has_ranges, sigma = _SHOT_HEADER.unpack_from(data)
+    count, width, height, length, is_float, *present, sigma = _SHOT_HEADER.unpack_from(data)
+    has_angles, has_scales, has_ranges, has_mask = present
     offset = _SHOT_HEADER.size
 
     def take(*shape: int, dtype: str = "<f4") -> np.ndarray:
@@ -53,7 +55,8 @@ def unpack_shot(data: bytes) -> Shot:
     scales = take() if has_scales else None
     ranges = Ranges(take(2), sigma) if has_ranges else None
     descriptors = take(length, dtype="<f4" if is_float else "u1")
-    return Shot(Features.trusted(points, descriptors, (width, height), angles, scales), ranges)
+    kept = take(dtype="?") if has_mask else None
+    return Shot(Features.trusted(points, descriptors, (width, height), angles, scales), ranges, kept)
 
 
 def _pack_matrix(matrix: np.ndarray | None) -> bytes | None:
@@ -88,7 +91,7 @@ def keyframe_from(row: Row) -> Keyframe:
 
 def link_row(link: Link) -> Row:
     kind = None if link.kind is None else link.kind.value
-    return *link[:5], kind, _pack_matrix(link.pose), _pack_matrix(link.covariance), link.scale, link.scale_sigma
+    return *link[:5], kind, _pack_matrix(link.pose), _pack_matrix(link.covariance), *link[8:]
 
 
 def link_from(row: Row) -> Link:

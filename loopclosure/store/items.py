@@ -26,10 +26,19 @@ class Ranges(NamedTuple):
 
 
 class Shot(NamedTuple):
-    """What one camera saw."""
+    """What one camera saw. `kept` masks a caller's own features, whose indices must not change."""
 
     features: Features
     ranges: Ranges | None = None
+    kept: np.ndarray | None = None
+
+    @property
+    def usable(self) -> Features:
+        return self.features if self.kept is None else self.features.subset(self.kept)
+
+    def original(self, indices: np.ndarray) -> np.ndarray:
+        """From indices into `usable` to indices into `features`."""
+        return indices if self.kept is None else np.flatnonzero(self.kept).astype(np.int32)[indices]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +100,8 @@ class Link(NamedTuple):
     covariance: np.ndarray | None = None
     scale: float = 1.0
     scale_sigma: float = 0.0
+    query_camera: int = 0
+    match_camera: int = 0
 
 
 class Session(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -78,11 +78,40 @@ class MapReader:
         """The oldest among equals."""
         return self._keyframe("+key < ? ORDER BY redundancy DESC, key", below_key)
 
-    def keyframes(self) -> Iterator[Keyframe]:
-        return self._db.rows("SELECT * FROM keyframes ORDER BY key", (), codec.keyframe_from)
+    def twin_of(self, keyframe: Keyframe) -> Keyframe | None:
+        """A keyframe of another session with the same content and stamp."""
+        condition = "digest = ? AND stamp_ns IS ? AND session != ?"
+        return self._keyframe(condition, keyframe.digest, keyframe.stamp_ns, keyframe.session)
 
-    def view_count(self) -> int:
-        return int(self._number("SELECT total(cameras) FROM keyframes"))
+    def keyframes(self, from_key: int = 0) -> Iterator[Keyframe]:
+        return self._db.rows("SELECT * FROM keyframes WHERE key >= ? ORDER BY key", (from_key,), codec.keyframe_from)
+
+    def keyframes_of(self, session: int) -> Iterator[Keyframe]:
+        return self._db.rows("SELECT * FROM keyframes WHERE session = ? ORDER BY key", (session,), codec.keyframe_from)
+
+    def name_of_view(self, key: int) -> tuple[int, int, int | None] | None:
+        """Session, id and stamp."""
+        query = "SELECT session, id, stamp_ns, key + cameras FROM keyframes WHERE key <= ? ORDER BY key DESC LIMIT 1"
+        row = self._db.first(query, (key,))
+        return row[:3] if row is not None and key < row[3] else None
+
+    def names(self) -> dict[int, tuple[int, int]]:
+        """(session, id) by key, in the order of the keys."""
+        return {row[0]: row[1:] for row in self._db.rows("SELECT key, session, id FROM keyframes ORDER BY key")}
+
+    def sequence(self) -> Iterator[tuple[int, int | None]]:
+        """Each keyframe's key, and that of the one before it in its session."""
+        query = "SELECT key, lag(key) OVER (PARTITION BY session ORDER BY key) FROM keyframes ORDER BY key"
+        return self._db.rows(query)
+
+    def view_keys(self, session: int, ids: Iterable[int]) -> list[range]:
+        """Of those ids that the session holds."""
+        query = "SELECT key, key + cameras FROM keyframes WHERE session = ? AND id = ?"
+        return [range(*row) for id in ids if (row := self._db.first(query, (session, id)))]
+
+    def view_count(self, keys: range) -> int:
+        query = "SELECT total(cameras) FROM keyframes WHERE key >= ? AND key < ?"
+        return int(self._number(query, keys.start, keys.stop))
 
     def views_near(self, position: np.ndarray, radius: float) -> set[int]:
         query = """SELECT key, cameras FROM keyframes WHERE x BETWEEN ?1 - ?4 AND ?1 + ?4
@@ -102,10 +131,12 @@ class MapReader:
         row = self._db.first("SELECT checksum, data FROM shots WHERE key = ?", (view_key,))
         return codec.unpack_shot(self._checked(row, "the features", view_key))
 
-    def records(self) -> Iterator[tuple[int, int | None, bytes]]:
+    def records(self, keys: range) -> Iterator[tuple[int, int | None, bytes]]:
         """Each view's key, the key of that camera's view before it in its session, and its index record."""
         latest: dict[tuple[int, int], int] = {}
-        for row in self._db.rows("SELECT * FROM records ORDER BY key"):
+        for row in self._db.rows(
+            "SELECT * FROM records WHERE key >= ? AND key < ? ORDER BY key", (keys.start, keys.stop)
+        ):
             key, track = row[0], row[1:3]
             yield key, latest.get(track), self._checked(row, "the index record", key)
             latest[track] = key
@@ -116,6 +147,14 @@ class MapReader:
 
     def links(self) -> Iterator[Link]:
         return self._db.rows("SELECT * FROM loops ORDER BY query, rowid", (), codec.link_from)
+
+    def linked_keyframes(self) -> Iterator[tuple[int, int]]:
+        return self._db.rows("SELECT query, match FROM loops ORDER BY query, rowid")
+
+    def linked_views(self, keys: range) -> Iterator[tuple[int, int]]:
+        query = """SELECT query + query_camera, match + match_camera FROM loops
+            WHERE query >= ?1 AND query < ?2 AND +match >= ?1 AND +match < ?2 ORDER BY query, rowid"""
+        return self._db.rows(query, (keys.start, keys.stop))
 
     def links_of(self, key: int) -> list[Link]:
         query = "SELECT * FROM loops WHERE query = ?1 OR match = ?1"

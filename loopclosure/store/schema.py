@@ -25,7 +25,8 @@ STATEMENTS = (
     """CREATE TABLE loops (
         query INTEGER NOT NULL, match INTEGER NOT NULL, score REAL NOT NULL, inliers INTEGER NOT NULL,
         confirmed_by TEXT NOT NULL, kind TEXT, pose BLOB, covariance BLOB,
-        scale REAL NOT NULL, scale_sigma REAL NOT NULL)""",
+        scale REAL NOT NULL, scale_sigma REAL NOT NULL,
+        query_camera INTEGER NOT NULL, match_camera INTEGER NOT NULL)""",
     "CREATE INDEX loops_by_query ON loops (query)",
     "CREATE INDEX loops_by_match ON loops (match)",
     """CREATE TABLE attachments (

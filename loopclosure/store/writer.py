@@ -57,6 +57,10 @@ class MapStore(MapReader):
         last = self._number("SELECT key + cameras FROM keyframes ORDER BY key DESC LIMIT 1")
         return max(last or 0, self.meta("retired_below"))
 
+    def retire_keys(self, below: int) -> None:
+        if self.next_key() < below:
+            self.set_meta("retired_below", below)
+
     def set_meta(self, name: str, value: int) -> None:
         self._db.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, value))
 
@@ -69,19 +73,18 @@ class MapStore(MapReader):
             data = codec.pack_shot(shot)
             self._db.run("INSERT INTO shots VALUES (?, ?, ?)", (keyframe.key + camera, codec.checksum(data), data))
             self.set_record(keyframe, camera, record)
-        for name, data in observation.attachments.items():
-            self.attach(name, {keyframe.key: data})
+        self.attach(keyframe.key, observation.attachments)
 
     def set_record(self, keyframe: Keyframe, camera: int, record: bytes) -> None:
         row = keyframe.key + camera, keyframe.session, camera, codec.checksum(record), record
         self._db.run("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)", row)
 
     def add_link(self, link: Link) -> None:
-        self._db.run(f"INSERT INTO loops VALUES (?{', ?' * 9})", codec.link_row(link))
+        self._db.run(f"INSERT INTO loops VALUES (?{', ?' * 11})", codec.link_row(link))
 
-    def attach(self, name: str, values: Mapping[int, bytes | None]) -> None:
-        """Set, or with None delete, one named attachment of some keyframe keys."""
-        for key, data in values.items():
+    def attach(self, key: int, attachments: Mapping[str, bytes | None]) -> None:
+        """Set a keyframe's named data, or with None delete it."""
+        for name, data in attachments.items():
             if data is None:
                 self._db.run("DELETE FROM attachments WHERE keyframe = ? AND name = ?", (key, name))
             else:
@@ -95,12 +98,14 @@ class MapStore(MapReader):
     def set_redundancy(self, key: int, redundancy: float) -> None:
         self._db.run("UPDATE keyframes SET redundancy = ? WHERE key = ?", (redundancy, key))
 
-    def remove(self, keyframe: Keyframe) -> None:
+    def remove(self, keyframe: Keyframe) -> list[bytes]:
+        """Returns its index records, which the index needs to forget it."""
         views = keyframe.view_keys
+        records = [self.record(key) for key in views]
         self._db.run("DELETE FROM keyframes WHERE key = ?", (keyframe.key,))
-        if self.next_key() < views.stop:
-            self.set_meta("retired_below", views.stop)
+        self.retire_keys(views.stop)
         self._db.run("DELETE FROM loops WHERE query = ?1 OR match = ?1", (keyframe.key,))
         self._db.run("DELETE FROM attachments WHERE keyframe = ?", (keyframe.key,))
         for table in ("shots", "records"):
             self._db.run(f"DELETE FROM {table} WHERE key >= ? AND key < ?", (views.start, views.stop))
+        return records

@@ -1,0 +1,77 @@
+"""Checks of the plain arguments. Each returns a copy in the one form that the detector works with."""
+
+import math
+import operator
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopclosure.camera import Camera, Rig, load_calibration
+from loopclosure.camera.rigid import checked_pose
+from loopclosure.errors import InputError
+
+INT64_MAX = 2**63 - 1
+_FARTHEST = 1e12
+
+
+class Context(NamedTuple):
+    """What the frontend says of a frame, apart from its content."""
+
+    id: int | None
+    stamp_ns: int | None
+    odometry: np.ndarray | None
+    odometry_reset: bool
+    covisible: tuple[int, ...]
+
+
+def checked_context(id: Any, stamp_ns: Any, odometry: Any, odometry_reset: Any, covisible: Any) -> Context:
+    if covisible is not None and (not isinstance(covisible, Iterable) or getattr(covisible, "ndim", 1) != 1):
+        raise InputError(f"covisible must be a flat collection of ids, not {type(covisible).__name__}")
+    if not isinstance(odometry_reset, bool | np.bool_):
+        raise InputError(f"odometry_reset must be True or False, not {type(odometry_reset).__name__}")
+    return Context(
+        None if id is None else int64("id", id),
+        None if stamp_ns is None else int64("stamp_ns", stamp_ns),
+        None if odometry is None else checked_placement(odometry, "odometry"),
+        bool(odometry_reset),
+        () if covisible is None else tuple(sorted({int64("a covisible id", other) for other in covisible})),
+    )
+
+
+def int64(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise InputError(f"{name} must be an integer, not {type(value).__name__}")
+    if not -INT64_MAX - 1 <= (number := operator.index(value)) <= INT64_MAX:
+        raise InputError(f"{name} must fit into 64 signed bits")
+    return number
+
+
+def checked_placement(pose: Any, name: str) -> np.ndarray:
+    checked = checked_pose(pose, name)
+    if math.hypot(*checked[:3, 3].tolist()) > _FARTHEST:
+        raise InputError(f"{name} lies more than {_FARTHEST:g} metres from its origin")
+    return checked
+
+
+def checked_prior(near: Any, radius: Any) -> tuple[np.ndarray, float]:
+    try:
+        position, radius = np.array(near, float), float(radius)
+    except (TypeError, ValueError):
+        raise InputError("near must be three numbers, and radius one") from None
+    if position.shape != (3,) or not np.isfinite(position).all():
+        raise InputError("near must be a position of three finite numbers")
+    if not radius > 0:
+        raise InputError(f"radius must be positive, not {radius}")
+    return position, radius
+
+
+def checked_rig(camera: Any) -> Rig | None:
+    if camera is None or isinstance(camera, Rig):
+        return camera
+    if isinstance(camera, Camera):
+        return Rig([camera])
+    if isinstance(camera, str | os.PathLike):
+        return load_calibration(camera)
+    raise InputError(f"camera must be a camera model, a Rig or a calibration file, not {type(camera).__name__}")

@@ -1,0 +1,146 @@
+"""From a caller's frame to an observation. Nothing here has state, so any thread may do it."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from loopclosure.camera import Camera, Equirectangular, Rig
+from loopclosure.config import Config
+from loopclosure.errors import InputError
+from loopclosure.features import Features
+from loopclosure.features.extraction import extractor_for
+from loopclosure.features.image import checked_mask, to_grey
+from loopclosure.store import Observation, Ranges, Shot
+from loopclosure.store.codec import checksum
+from loopclosure.verification.matching import match_views
+from loopclosure.verification.pose import ranging, rays_of
+from loopclosure.verification.view import View
+from loopclosure.vocabulary import Vocabulary
+
+MAX_CAMERAS = 16
+_MILLIMETRE = 0.001
+_DIGEST_ROWS = 32
+
+
+class Preparer:
+    def __init__(self, vocabulary: Vocabulary, config: Config, rig: Rig | None) -> None:
+        self._vocabulary, self._config, self._rig = vocabulary, config, rig
+        self.extract = extractor_for(vocabulary.descriptor, config.features)
+
+    def prepare(self, frame: Any, depth: Any, right: Any, points3d: Any, mask: Any, image: Any) -> Observation:
+        start = time.perf_counter()
+        if isinstance(frame, Observation):
+            if any(given is not None for given in (depth, right, points3d, mask, image)):
+                raise InputError("a prepared frame takes no depth, right, points3d or mask; give them to prepare()")
+            self._check_cameras(len(frame.shots))
+            for camera, shot in enumerate(frame.shots):
+                self._check_features(camera, shot.features)
+            return replace(frame, seconds=dict(frame.seconds))
+        parts = _per_camera(frame, depth=depth, points3d=points3d, mask=mask)
+        self._check_cameras(len(parts))
+        if right is not None and len(parts) > 1:
+            raise InputError("right goes with a single frame, and not with a list of several cameras' frames")
+        shots = tuple(self._shot(camera, *part, right) for camera, part in enumerate(parts))
+        if image is not None and to_grey(image).shape[::-1] != shots[0].features.image_size:
+            raise InputError("image must have the size of the first camera's features")
+        digest = _digest(parts[0][0] if image is None else image) if len(shots[0].features) else 0
+        return Observation(shots, digest, seconds={"features": time.perf_counter() - start})
+
+    def _check_cameras(self, count: int) -> None:
+        most = MAX_CAMERAS if self._rig is None else len(self._rig)
+        if not 0 < count <= most:
+            hint = "a list holds one image or Features for each camera"
+            raise InputError(f"a keyframe takes 1 to {most} frames here, not {count}: {hint}")
+
+    def _check_features(self, camera: int, features: Features) -> None:
+        self._vocabulary.check(features.descriptors)
+        if self._rig is not None:
+            self._rig[camera].check_size(features.image_size)
+
+    def _features(self, camera: int, frame: Any, mask: Any) -> Shot:
+        if isinstance(frame, Features):
+            shot = Shot(_copied(frame), kept=None if mask is None else _under_mask(frame, mask))
+        else:
+            shot = Shot(self.extract(frame, mask))
+        self._check_features(camera, shot.features)
+        return shot
+
+    def _shot(self, index: int, frame: Any, depth: Any, points3d: Any, mask: Any, right: Any) -> Shot:
+        shot = self._features(index, frame, mask)
+        given = [
+            name for name, value in (("points3d", points3d), ("depth", depth), ("right", right)) if value is not None
+        ]
+        if not given:
+            return shot
+        if self._rig is None:
+            raise InputError(f"{given[0]} needs a calibration: LoopDetector(camera=...)")
+        camera, measured = self._rig[index], []
+        if points3d is not None:
+            measured.append(ranging.from_points(camera, shot.features, _checked_points(points3d, frame)))
+        if depth is not None:
+            measured.append(self._from_depth(camera, shot.features, depth))
+        if right is not None:
+            measured.append(self._from_stereo(self._rig, shot.features, right))
+        values = measured[0][0]
+        for other, _ in measured[1:]:
+            values = np.where(values[:, 1:] > 0, values, other)
+        return shot._replace(ranges=Ranges(values, float(np.float32(max(sigma for _, sigma in measured)))))
+
+    def _from_depth(self, camera: Camera, features: Features, depth: Any) -> ranging.Measured:
+        if not isinstance(depth, np.ndarray) or not (depth.dtype == np.uint16 or depth.dtype.kind == "f"):
+            kind = getattr(depth, "dtype", type(depth).__name__)
+            raise InputError(f"depth must be a float array in metres or a uint16 array in millimetres, not {kind}")
+        depth = depth[..., 0] if depth.ndim == 3 and depth.shape[2] == 1 else depth
+        width, height = features.image_size
+        if depth.ndim != 2 or not depth.size or abs(depth.shape[1] * height / width - depth.shape[0]) > 1:
+            raise InputError(f"depth has shape {depth.shape}, which is no multiple of the image's {(height, width)}")
+        along_ray = self._config.pose.depth_along_ray or isinstance(camera, Equirectangular)
+        return ranging.from_depth(camera, features, depth, _MILLIMETRE if depth.dtype == np.uint16 else 1.0, along_ray)
+
+    def _from_stereo(self, rig: Rig, left: Features, frame: Any) -> ranging.Measured:
+        if len(rig) < 2 or not rig.first_T_cameras[1][:3, 3].any():
+            raise InputError("right needs a rig of two cameras with a baseline between them")
+        right = self._features(1, frame, None).features
+        pairs = match_views(View(left), View(right), *ranging.STEREO_MATCHING)
+        own, other = rays_of(rig[0], left, pairs[:, 0]), rays_of(rig[1], right, pairs[:, 1])
+        return ranging.from_stereo(own, other, rig.first_T_cameras[1], pairs[:, 0], len(left))
+
+
+def _per_camera(frame: Any, **others: Any) -> list[tuple[Any, ...]]:
+    if not isinstance(frame, list | tuple):
+        return [(frame, *others.values())]
+    for name, values in others.items():
+        if values is not None and not (isinstance(values, list | tuple) and len(values) == len(frame)):
+            raise InputError(f"with a list of {len(frame)} frames, {name} must be a list of {len(frame)} too")
+    return list(zip(frame, *(values or [None] * len(frame) for values in others.values()), strict=True))
+
+
+def _copied(features: Features) -> Features:
+    angles, scales = (None if values is None else values.copy() for values in (features.angles, features.scales))
+    return Features.trusted(features.points.copy(), features.descriptors.copy(), features.image_size, angles, scales)
+
+
+def _under_mask(features: Features, mask: Any) -> np.ndarray | None:
+    x, y = np.clip(np.rint(features.points), 0, np.subtract(features.image_size, 1)).astype(np.intp).T
+    kept = checked_mask(mask, features.image_size)[y, x] != 0
+    return None if kept.all() else kept
+
+
+def _checked_points(points3d: Any, frame: Any) -> np.ndarray:
+    if not isinstance(frame, Features):
+        raise InputError("points3d has a row per feature, so the frame must be Features; extract() makes them")
+    try:
+        points = np.array(points3d, float)
+    except (TypeError, ValueError):
+        raise InputError("points3d must be an array of numbers, with NaN where a point is unknown") from None
+    if points.shape != (len(frame), 3) and (points.size or len(frame)):
+        raise InputError(f"points3d must have shape ({len(frame)}, 3), a row per feature, not {points.shape}")
+    return points.reshape(-1, 3)
+
+
+def _digest(frame: Any) -> int:
+    """Of pixels where there are any, so that it does not change with the settings."""
+    rows = frame.descriptors if isinstance(frame, Features) else frame
+    return checksum(rows[:: len(rows) // _DIGEST_ROWS + 1].tobytes())

@@ -1,0 +1,1 @@
+"""Keyframes as a graph: odometry, the checks that it allows, optimisation and export."""

@@ -1,0 +1,75 @@
+"""Placing odometry in the map without optimising. Poses here may carry a scale."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from loopclosure.camera.pose_algebra import scaled
+from loopclosure.camera.rigid import inverse
+from loopclosure.graph.odometry import motions
+from loopclosure.store import Keyframe, Link, Reading
+
+
+class Placement(NamedTuple):
+    """A pose, and the number of the frame that it is in."""
+
+    pose: np.ndarray
+    origin: int
+
+
+class Anchor(NamedTuple):
+    """Where one segment's odometry frame lies in the map."""
+
+    segment: int
+    correction: np.ndarray
+    origin: int
+
+    @classmethod
+    def at(cls, reading: Reading, placement: Placement) -> Anchor:
+        return cls(reading.segment, placement.pose @ inverse(reading.pose), placement.origin)
+
+    def place(self, reading: Reading) -> Placement:
+        return Placement(self.correction @ reading.pose, self.origin)
+
+
+def placed_by(link: Link, match: Keyframe) -> Placement | None:
+    """Where a loop puts its query."""
+    if link.pose is None or match.pose is None or match.origin is None:
+        return None
+    return Placement(match.pose @ scaled(link.pose, link.scale), match.origin)
+
+
+def joined(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> dict[int, Placement]:
+    """The stored poses, with each frame moved as a whole into the oldest that odometry and loops lead to."""
+    placed = {
+        keyframe.key: Placement(keyframe.pose, keyframe.origin)
+        for keyframe in keyframes
+        if keyframe.pose is not None and keyframe.origin is not None
+    }
+    origins = sorted({placement.origin for placement in placed.values()})
+    if len(origins) < 2:
+        return placed
+    strongest_first = sorted(links, key=lambda link: -link.inliers)
+    edges = [(motion.earlier, motion.later, motion.pose) for motion in motions(keyframes)]
+    edges += [
+        (link.match, link.query, scaled(link.pose, link.scale)) for link in strongest_first if link.pose is not None
+    ]
+    bridges: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
+    for first, second, pose in edges:
+        here, there = placed.get(first), placed.get(second)
+        if here and there and here.origin != there.origin and there.origin not in bridges[here.origin]:
+            bridge = here.pose @ pose @ np.linalg.inv(there.pose)
+            bridges[here.origin][there.origin], bridges[there.origin][here.origin] = bridge, np.linalg.inv(bridge)
+    frames: dict[int, Placement] = {}
+    for root in origins:
+        waiting = deque([(root, np.eye(4))])
+        while waiting:
+            origin, pose = waiting.popleft()
+            if origin not in frames:
+                frames[origin] = Placement(pose, root)
+                waiting.extend((other, pose @ bridge) for other, bridge in bridges[origin].items())
+    return {key: Placement(frames[origin].pose @ pose, frames[origin].origin) for key, (pose, origin) in placed.items()}

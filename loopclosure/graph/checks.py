@@ -1,0 +1,154 @@
+"""Whether odometry can explain a loop: its drift, gravity, and the other loops."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from loopclosure.camera.pose_algebra import distance_between, largest_sigma, scaled, turn_between
+from loopclosure.camera.rigid import inverse
+from loopclosure.config.mapping import OdometryConfig
+from loopclosure.results import Check, PoseKind, Reason
+from loopclosure.store import Reading
+
+_SIGMAS = 3.0
+# Calibration, timing and odometry jitter, which no pose's own covariance knows of.
+_SLACK_METRES, _SLACK_SCENE_SHARE, _SLACK_RADIANS = 0.1, 0.05, math.radians(3)
+_SCENES_APART = 4.0  # Two cameras that match are at most this many times the scene's distance apart.
+_MONOCULAR_DRIFT = 4.0  # Drifting scale makes this many times the drift.
+_REMEMBERED = 32
+
+_VOTE = np.dtype(
+    [
+        ("segments", np.int64, 2),
+        ("travelled", float, 2),
+        ("turned", float, 2),
+        ("position", float, 3),  # The query's, in its odometry.
+        ("transform", float, (4, 4)),  # From the query's odometry to the match's.
+        ("rotation", float, (3, 3)),
+        ("metres", float),
+        ("radians", float),
+        ("drift", float),
+    ]
+)
+
+
+class Claim(NamedTuple):
+    """What a loop says of the query body in the match body, and by how many metres and radians it may be off."""
+
+    pose: np.ndarray
+    scale: float
+    metres: float
+    radians: float
+    scale_drifts: bool
+
+
+class Verdict(NamedTuple):
+    reason: Reason
+    checks: tuple[Check, ...]
+
+
+def claim_of(
+    kind: PoseKind | None,
+    pose: np.ndarray,
+    covariance: np.ndarray,
+    scale: float,
+    scene_distance: float | None,
+    monocular: bool,
+    config: OdometryConfig,
+) -> Claim:
+    """A loop that has no translation still says that its cameras are near enough to see one scene."""
+    radians = math.inf if kind is None else _SLACK_RADIANS + _SIGMAS * largest_sigma(covariance[3:, 3:])
+    if scene_distance is None:
+        metres = config.view_distance
+    elif kind in (PoseKind.METRIC, PoseKind.SIMILARITY):
+        metres = _SLACK_METRES + _SLACK_SCENE_SHARE * scene_distance + _SIGMAS * largest_sigma(covariance[:3, :3])
+    else:
+        metres = _SLACK_METRES + _SCENES_APART * scene_distance
+    return Claim(pose, scale, metres, radians, monocular or kind is PoseKind.SIMILARITY)
+
+
+class Referee(NamedTuple):
+    """Remembers the latest loops, accepted and outvoted. It is immutable: judging gives the next referee."""
+
+    config: OdometryConfig
+    accepted: np.ndarray = np.empty(0, _VOTE)
+    outvoted: np.ndarray = np.empty(0, _VOTE)
+
+    def judge(
+        self, claim: Claim, query: Reading, match: Reading, ups: tuple[np.ndarray, np.ndarray] | None
+    ) -> tuple[Verdict, Referee]:
+        """`ups` holds the up directions of the two odometries, if both know gravity."""
+        checks: list[Check] = []
+        for reason, stage, error, allowance in self._errors(claim, query, match, ups):
+            checks.append(Check(f"{stage} to spare", allowance - error, 0.0))
+            if not error <= allowance:
+                return Verdict(reason, tuple(checks)), self
+        vote = self._vote(claim, query, match)
+        lead = self._lead(vote)
+        checks.append(Check("agreeing loops' lead", lead, 1))
+        verdict = Verdict(Reason.ACCEPTED if lead >= 1 else Reason.INCONSISTENT, tuple(checks))
+        if math.isinf(claim.radians):
+            return verdict, self
+        if lead >= 1:
+            return verdict, self._replace(accepted=_appended(self.accepted, vote))
+        return verdict, self._replace(outvoted=_appended(self.outvoted, vote))
+
+    def _errors(
+        self, claim: Claim, query: Reading, match: Reading, ups: tuple[np.ndarray, np.ndarray] | None
+    ) -> list[tuple[Reason, str, float, float]]:
+        errors, turns = [], math.isfinite(claim.radians)
+        if ups is not None and turns:
+            cosine = ups[1] @ match.pose[:3, :3] @ claim.pose[:3, :3] @ query.pose[:3, :3].T @ ups[0]
+            allowance = self.config.max_tilt + math.degrees(claim.radians - _SLACK_RADIANS)
+            errors.append((Reason.TILT, "degrees of tilt", math.degrees(math.acos(np.clip(cosine, -1, 1))), allowance))
+        if query.segment == match.segment:
+            expected = inverse(match.pose) @ query.pose
+            factor = _MONOCULAR_DRIFT if claim.scale_drifts else 1.0
+            metres, radians = self._drift(abs(query.travelled - match.travelled), abs(query.turned - match.turned))
+            gap = distance_between(expected, claim.pose)
+            errors.append((Reason.DRIFT, "metres of drift", gap, claim.metres + factor * metres))
+            if turns:
+                turn, allowance = turn_between(expected, claim.pose), claim.radians + factor * radians
+                errors.append((Reason.DRIFT, "degrees of drift", math.degrees(turn), math.degrees(allowance)))
+        return errors
+
+    def _drift(self, travelled: np.ndarray | float, turned: np.ndarray | float) -> tuple:
+        config = self.config
+        return config.drift * travelled, config.turn_drift * turned + math.radians(config.degrees_per_metre) * travelled
+
+    def _vote(self, claim: Claim, query: Reading, match: Reading) -> np.ndarray:
+        transform = match.pose @ scaled(claim.pose, claim.scale) @ inverse(query.pose)
+        along = (query.segment, match.segment), (query.travelled, match.travelled), (query.turned, match.turned)
+        factor = _MONOCULAR_DRIFT if claim.scale_drifts else 1.0
+        rotation = transform[:3, :3] / claim.scale
+        return np.array([(*along, query.pose[:3, 3], transform, rotation, claim.metres, claim.radians, factor)], _VOTE)
+
+    def _lead(self, vote: np.ndarray) -> int:
+        """By how many loops the new one's camp outnumbers the accepted loops that contradict it.
+
+        Outvoted loops count for it, so that one wrong loop that came first does not shut out all the right ones.
+        """
+        against = self.accepted[self._contradict(vote[0], self.accepted)]
+        if not len(against):
+            return 1
+        others = np.concatenate([self.accepted, self.outvoted])
+        allies = ~self._contradict(vote[0], others) & self._contradict(against[-1], others)
+        return 1 + int(np.count_nonzero(allies)) - len(against)
+
+    def _contradict(self, vote: np.void, others: np.ndarray) -> np.ndarray:
+        """Whether the cycle through both loops and the odometry between them fails to close."""
+        travelled, turned = (np.abs(others[name] - vote[name]).sum(axis=1) for name in ("travelled", "turned"))
+        metres, radians = self._drift(travelled * vote["drift"], turned * vote["drift"])
+        lever = np.linalg.norm(others["position"] - vote["position"], axis=1)
+        gap = np.linalg.norm((others["transform"] - vote["transform"]) @ np.append(vote["position"], 1), axis=1)
+        turn = np.arccos(np.clip((np.einsum("nij,ij->n", others["rotation"], vote["rotation"]) - 1) / 2, -1, 1))
+        too_far = gap > metres + vote["metres"] + others["metres"] + others["radians"] * lever
+        too_turned = turn > radians + vote["radians"] + others["radians"]
+        return (too_far | too_turned) & (others["segments"] == vote["segments"]).all(axis=1)
+
+
+def _appended(votes: np.ndarray, vote: np.ndarray) -> np.ndarray:
+    return np.concatenate([votes[1 - _REMEMBERED :], vote], dtype=_VOTE)

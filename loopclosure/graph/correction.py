@@ -1,0 +1,75 @@
+"""Keeping the corrected poses in a map up to date."""
+
+import logging
+from collections.abc import Mapping
+
+from loopclosure.errors import MissingExtraError
+from loopclosure.graph.anchoring import Anchor, Placement, joined
+from loopclosure.graph.optimisation import optimised
+from loopclosure.store import MapStore
+
+logger = logging.getLogger(__name__)
+
+_REVISION, _CORRECTED_REVISION, _POSES_GIVEN = "revision", "corrected_revision", "poses_given"
+
+
+def revision(store: MapStore) -> int:
+    """Counts the changes that call for a new optimisation."""
+    return store.meta(_REVISION)
+
+
+def mark_outdated(store: MapStore) -> None:
+    """Inside the transaction that makes such a change."""
+    store.set_meta(_REVISION, revision(store) + 1)
+
+
+def inherit(source: MapStore, target: MapStore) -> None:
+    """Inside the transaction that copies a map."""
+    if revision(source) != source.meta(_CORRECTED_REVISION):
+        mark_outdated(target)
+    if source.meta(_POSES_GIVEN):
+        target.set_meta(_POSES_GIVEN, 1)
+
+
+def store_optimised(store: MapStore, placements: Mapping[int, Placement], of_revision: int) -> Anchor | None:
+    with store.writing():
+        store.set_meta(_CORRECTED_REVISION, of_revision)
+        store.set_meta(_POSES_GIVEN, 0)
+        return _store(store, placements)
+
+
+def store_given(store: MapStore, placements: Mapping[int, Placement]) -> Anchor | None:
+    """A caller's own poses, which only an explicit optimisation may replace."""
+    with store.writing():
+        store.set_meta(_POSES_GIVEN, 1)
+        return _store(store, placements)
+
+
+def bring_up_to_date(store: MapStore) -> None:
+    """Optimise if loops have changed. Without gtsam, or with a caller's poses, only join the map's parts."""
+    current = revision(store)
+    if current == store.meta(_CORRECTED_REVISION):
+        return
+    keyframes, links = list(store.keyframes()), list(store.links())
+    if not store.meta(_POSES_GIVEN):
+        try:
+            store_optimised(store, optimised(keyframes, links, store.sessions()), current)
+            return
+        except MissingExtraError as error:
+            logger.warning("the poses in %s are not optimised; %s", store.name, error)
+    with store.writing():
+        _store(store, joined(keyframes, links))
+
+
+def _store(store: MapStore, placements: Mapping[int, Placement]) -> Anchor | None:
+    """A keyframe without a placement follows the one before it by odometry. Returns the last segment's anchor."""
+    anchor = None
+    for keyframe in list(store.keyframes(min(placements))) if placements else ():
+        placement, reading = placements.get(keyframe.key), keyframe.reading
+        if reading is not None and placement is not None:
+            anchor = Anchor.at(reading, placement)
+        elif reading is not None and anchor is not None and anchor.segment == reading.segment:
+            placement = anchor.place(reading)
+        if placement is not None:
+            store.set_pose(keyframe.key, *placement)
+    return anchor

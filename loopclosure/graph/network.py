@@ -1,0 +1,51 @@
+"""The map as a networkx graph."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import networkx as nx
+import numpy as np
+
+from loopclosure.camera.pose_algebra import unscaled
+from loopclosure.graph.odometry import motions
+from loopclosure.store import Keyframe, Link
+
+
+def keyframe_graph(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> nx.MultiDiGraph:
+    """Nodes are (session, id). Edges run from the older keyframe, keyed "sequence", "covisible" or "loop".
+
+    An edge's `pose` is the newer body in the older one's frame; it and `information` are None where unknown.
+    """
+    node = {keyframe.key: (keyframe.session, keyframe.id) for keyframe in keyframes}
+    graph = nx.MultiDiGraph()
+    for keyframe in keyframes:
+        graph.add_node(
+            node[keyframe.key],
+            key=keyframe.key,
+            stamp_ns=keyframe.stamp_ns,
+            odometry=None if keyframe.reading is None else keyframe.reading.pose,
+            pose=None if keyframe.pose is None else unscaled(keyframe.pose)[0],
+            origin=keyframe.origin,
+        )
+        for other in filter(node.__contains__, keyframe.covisible):
+            graph.add_edge(node[other], node[keyframe.key], "covisible", pose=None, information=None)
+    for earlier, later in pairwise(node.values()):
+        if earlier[0] == later[0]:
+            graph.add_edge(earlier, later, "sequence", pose=None, information=None)
+    for step in motions(keyframes):
+        information = np.diag(step.sigmas**-2)
+        graph.add_edge(node[step.earlier], node[step.later], "sequence", pose=step.pose, information=information)
+    # Where several cameras close one loop, the edge is the strongest of them.
+    for link in sorted(links, key=lambda link: (link.pose is not None, link.score)):
+        graph.add_edge(
+            node[link.match],
+            node[link.query],
+            "loop",
+            score=link.score,
+            inliers=link.inliers,
+            pose_kind=link.kind,
+            pose=link.pose,
+            scale=link.scale,
+            information=None if link.covariance is None else np.linalg.inv(link.covariance),
+        )
+    return graph

@@ -1,0 +1,53 @@
+"""Keeping a map under its cap, at the least cost in places and constraints."""
+
+import numpy as np
+
+from loopclosure.camera.pose_algebra import adjoint, scaled, unscaled
+from loopclosure.camera.rigid import inverse
+from loopclosure.graph.odometry import sigmas_between
+from loopclosure.store import Keyframe, Link, MapStore
+
+_SPARED = 16  # The latest keyframes carry the sequence evidence and the loops that are held back.
+
+
+def thin(store: MapStore, excess: int, cap: int, newest: Keyframe) -> list[tuple[Keyframe, list[bytes]]]:
+    """Inside a transaction, remove the `excess` most redundant keyframes. Returns them with their records."""
+    spared_from = newest.key - min(_SPARED, cap // 4) * newest.cameras
+    dropped = []
+    for _ in range(excess):
+        keyframe = store.most_redundant(spared_from) or store.most_redundant(newest.key)
+        assert keyframe is not None
+        before, after, links = store.before(keyframe), store.after(keyframe), store.links_of(keyframe.key)
+        dropped.append((keyframe, store.remove(keyframe)))
+        # What this keyframe covered is now covered only as far as it was covered itself.
+        partners = [store.keyframe_of_view(link.query) for link in links if link.match == keyframe.key]
+        for other in filter(None, [after, *partners]):
+            store.set_redundancy(other.key, other.redundancy * keyframe.redundancy)
+        _hand_over(store, keyframe, links, [other for other in (before, after) if other is not None])
+    return dropped
+
+
+def _hand_over(store: MapStore, keyframe: Keyframe, links: list[Link], neighbours: list[Keyframe]) -> None:
+    """Keyframes with loops are the redundant ones, so the best loop moves to a neighbour that has none."""
+    reading, constraints = keyframe.reading, [link for link in links if link.pose is not None]
+    if reading is None or not constraints:
+        return
+    link = max(constraints, key=lambda link: link.inliers)
+    assert link.pose is not None and link.covariance is not None
+    heirs = [
+        (abs(other.reading.travelled - reading.travelled), other.key, other.reading)
+        for other in neighbours
+        if other.reading is not None and other.reading.segment == reading.segment
+        if other.key not in (link.query, link.match) and all(own.pose is None for own in store.links_of(other.key))
+    ]
+    if not heirs:
+        return
+    _, key, heir = min(heirs, key=lambda heir: heir[:2])
+    step, noise = inverse(reading.pose) @ heir.pose, np.diag(sigmas_between(reading, heir) ** 2)
+    if link.query == keyframe.key:
+        pose, carry = unscaled(scaled(link.pose, link.scale) @ step)[0], adjoint(inverse(step))
+        store.add_link(link._replace(query=key, pose=pose, covariance=carry @ link.covariance @ carry.T + noise))
+    else:
+        pose = inverse(step) @ link.pose
+        carry = adjoint(inverse(pose))
+        store.add_link(link._replace(match=key, pose=pose, covariance=link.covariance + carry @ noise @ carry.T))

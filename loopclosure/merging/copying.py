@@ -1,0 +1,116 @@
+"""Copying maps into a new one."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from loopclosure.config import Config, ConfigSource
+from loopclosure.detector.memory import VocabularySource, checked_vocabulary
+from loopclosure.detector.recognition import RECORD_VERSION, Recogniser
+from loopclosure.errors import MapError, OutputError
+from loopclosure.files import replacing
+from loopclosure.graph import correction
+from loopclosure.store import Keyframe, MapStore, Shot
+from loopclosure.verification.view import View
+from loopclosure.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
+
+FilePath = str | os.PathLike[str]
+Progress = Callable[[str, int, int], object]
+"""Told the stage, how much of it is done, and its total."""
+
+_BATCH = 64
+
+
+def reindex_map(
+    path: FilePath,
+    out: FilePath,
+    vocabulary: VocabularySource = None,
+    config: ConfigSource = None,
+    progress: Progress | None = None,
+) -> int:
+    """Copy a map, indexed by another vocabulary or again by its own. Returns the number of keyframes.
+
+    Keyframes whose features are damaged are left out, each with a warning.
+    """
+    settings, wanted = Config.load(config), checked_vocabulary(vocabulary)
+    with MapStore(path, read_only=True) as source:
+        wanted = wanted or source.vocabulary()
+        with new_file(out) as temporary, MapStore(temporary, create=True) as target:
+            target.initialise(wanted, RECORD_VERSION)
+            append(source, target, wanted, settings, progress, salvage=True)
+            return len(target)
+
+
+@contextmanager
+def new_file(out: FilePath) -> Iterator[Path]:
+    """A temporary path that becomes `out`. A map is never replaced, and a stray log would corrupt a new one."""
+    for taken in (Path(f"{os.fspath(out)}{suffix}") for suffix in ("", "-wal", "-journal")):
+        if taken.exists():
+            raise OutputError(f"{taken} already exists; choose a new name for the result")
+    with replacing(Path(out).absolute()) as temporary:
+        log = Path(f"{temporary}-wal")
+        try:
+            yield temporary
+            if log.exists():
+                raise OutputError(f"cannot finish writing {out} (is the disk full?)")
+        finally:
+            log.unlink(missing_ok=True)
+            Path(f"{temporary}-shm").unlink(missing_ok=True)
+
+
+def append(
+    source: MapStore,
+    target: MapStore,
+    vocabulary: Vocabulary,
+    config: Config,
+    progress: Progress | None,
+    salvage: bool = False,
+) -> range:
+    """Copy everything, with sessions and keys numbered on from the target's. Returns the new keys' range."""
+    recogniser = Recogniser(vocabulary, config, lambda key: View(target.shot(key).usable))
+    first_key, first_session = target.next_key(), max(target.sessions(), default=-1) + 1
+    keyframes, copied = list(source.keyframes()), set()
+
+    def record(shot: Shot) -> bytes:
+        vocabulary.check(shot.features.descriptors)
+        return recogniser.record(recogniser.describe(shot.usable))
+
+    for start in range(0, len(keyframes), _BATCH):
+        with target.writing():
+            for keyframe in keyframes[start : start + _BATCH]:
+                try:
+                    observation = source.observation(keyframe)
+                except MapError:
+                    if not salvage:
+                        raise
+                    logger.warning("keyframe %d of session %d is damaged, and left out", keyframe.id, keyframe.session)
+                    continue
+                records = [record(shot) for shot in observation.shots]
+                target.add_keyframe(_renumbered(keyframe, first_key, first_session), observation, records)
+                copied.add(keyframe.key)
+        if progress is not None:
+            progress(f"Copying {source.name}", min(start + _BATCH, len(keyframes)), len(keyframes))
+    with target.writing():
+        for number, session in source.sessions().items():
+            target.add_session(first_session + number, session)
+        for link in source.links():
+            if link.query in copied and link.match in copied:
+                target.add_link(link._replace(query=first_key + link.query, match=first_key + link.match))
+        target.retire_keys(first_key + source.next_key())
+        correction.inherit(source, target)
+    return range(first_key, target.next_key())
+
+
+def _renumbered(keyframe: Keyframe, keys: int, sessions: int) -> Keyframe:
+    reading = keyframe.reading
+    return keyframe._replace(
+        key=keys + keyframe.key,
+        session=sessions + keyframe.session,
+        covisible=tuple(keys + key for key in keyframe.covisible),
+        reading=reading and reading._replace(segment=keys + reading.segment),
+        origin=None if keyframe.origin is None else keys + keyframe.origin,
+    )

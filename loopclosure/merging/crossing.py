@@ -1,0 +1,122 @@
+"""Merging maps: copying them into one, and finding the loops between them."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import count, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from loopclosure.config import Config, ConfigSource
+from loopclosure.detector.closing import Closing
+from loopclosure.detector.memory import Memory, require_vocabulary
+from loopclosure.detector.recognition import RECORD_VERSION
+from loopclosure.errors import InputError, MapError
+from loopclosure.graph import correction
+from loopclosure.graph.checks import Claim, Referee
+from loopclosure.merging.copying import FilePath, Progress, append, new_file
+from loopclosure.parallel import open_pool
+from loopclosure.results import Reason
+from loopclosure.store import Link, MapStore
+
+Found = tuple[Link, Claim | None]
+
+
+class Merged(NamedTuple):
+    """`loops` counts those between the maps, and `constraints` those of them that have a translation."""
+
+    keyframes: int
+    sessions: int
+    loops: int
+    constraints: int
+
+
+def merge_maps(
+    paths: Sequence[FilePath],
+    out: FilePath,
+    config: ConfigSource = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Merged:
+    """Sessions are numbered in the order of `paths`, and poses move into the first map that loops lead to.
+
+    The workers of a dask `scheduler` must see the folder of `out` under the same path.
+    """
+    if isinstance(paths, str) or not isinstance(paths, Sequence) or len(paths) < 2:
+        raise InputError("merging needs at least two maps")
+    settings = Config.load(config).updated(scenes={"enabled": False}, learned={"enabled": False})
+    with ExitStack() as stack:
+        sources = [stack.enter_context(MapStore(path, read_only=True)) for path in paths]
+        vocabulary = sources[0].vocabulary()
+        for source in sources[1:]:
+            require_vocabulary(source, vocabulary)
+        _require_different(sources)
+        temporary = stack.enter_context(new_file(out))
+        with open_pool(scheduler, workers) as pool:
+            with MapStore(temporary, create=True) as target:
+                target.initialise(vocabulary, RECORD_VERSION)
+                spans = [append(source, target, vocabulary, settings, progress) for source in sources]
+            tasks = [
+                pool.submit(_search, temporary, settings, known, share)
+                for known in spans[:-1]
+                for share in _shares(range(known.stop, spans[-1].stop), pool.size)
+            ]
+            finished = count(1)
+            done = progress and (lambda *_: progress("Finding loops", next(finished), len(tasks)))
+            found = [each for share in pool.gather(tasks, done) for each in share]
+        with MapStore(temporary) as target:
+            links = _consistent(target, found, settings)
+            constraints = sum(link.pose is not None for link in links)
+            with target.writing():
+                for link in links:
+                    target.add_link(link)
+                if constraints and target.has_poses():
+                    correction.mark_outdated(target)
+            correction.bring_up_to_date(target)
+            return Merged(len(target), len(target.sessions()), len(links), constraints)
+
+
+def _require_different(sources: Sequence[MapStore]) -> None:
+    owners: dict[tuple[int, int | None], MapStore] = {}
+    for source in sources:
+        for keyframe in source.keyframes():
+            if (
+                keyframe.digest
+                and (owner := owners.setdefault((keyframe.digest, keyframe.stamp_ns), source)) is not source
+            ):
+                raise MapError(f"{owner.name} and {source.name} hold the same recording, so they cannot be merged")
+
+
+def _shares(keys: range, parts: int) -> list[range]:
+    bounds = [keys.start + len(keys) * part // parts for part in range(parts + 1)]
+    return [range(start, stop) for start, stop in pairwise(bounds) if start < stop]
+
+
+def _search(path: Path, config: Config, known: range, queries: range) -> list[Found]:
+    """Look for each query alone among the known keys, so that the result does not depend on how work is shared."""
+    memory, found = Memory(path, True, None, config, indexed=known), []
+    with memory.store:
+        for keyframe in memory.store.keyframes(queries.start):
+            if keyframe.key >= queries.stop:
+                break
+            for key in keyframe.view_keys:
+                recognition = memory.recogniser.query(memory.recogniser.describe(memory.store.shot(key).usable))
+                closing = Closing(memory, config, Referee(config.odometry))
+                closing.consider(replace(sighting, query_key=key) for sighting in recognition.sightings)
+                found += [(closure.link, closure.claim) for closure in closing.closures]
+    return found
+
+
+def _consistent(store: MapStore, found: Sequence[Found], config: Config) -> list[Link]:
+    """Judged forwards and then backwards, so that a wrong loop that comes first is outvoted too."""
+    readings = {keyframe.key: keyframe.reading for keyframe in store.keyframes()}
+    referee = Referee(config.odometry)
+    verdicts = {}
+    for index in (*range(len(found)), *reversed(range(len(found)))):
+        link, claim = found[index]
+        query, match = readings[link.query], readings[link.match]
+        if claim is not None and query is not None and match is not None:
+            verdict, referee = referee.judge(claim, query, match, None)
+            verdicts[index] = verdict.reason
+    return [link for index, (link, _) in enumerate(found) if verdicts.get(index, Reason.ACCEPTED) is Reason.ACCEPTED]

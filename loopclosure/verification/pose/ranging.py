@@ -1,0 +1,113 @@
+"""The distance of features: from a depth image, 3D points, a second camera, or a neighbouring keyframe.
+
+Each function gives float32 (n, 2), the last two columns of a ray, and the relative error that its values share.
+"""
+
+import math
+
+import numpy as np
+
+from loopclosure.camera import Camera
+from loopclosure.camera.pose_algebra import largest_sigma, pose_of, turn_between
+from loopclosure.errors import InputError
+from loopclosure.features import Features
+from loopclosure.verification.pose.adjustment import ERROR, FOUND_CERTAINTY, FOUND_NEARNESS
+from loopclosure.verification.pose.fitting import Problem
+from loopclosure.verification.pose.rays import NOISE
+
+Measured = tuple[np.ndarray, float]
+
+# Relative errors: of one distance, and of the scale that all of a frame's distances share.
+_DEPTH_SIGMA, _DEPTH_SCALE_SIGMA = 0.01, 0.01
+_POINT_SIGMA, _POINT_SCALE_SIGMA = 0.02, 0.01
+_STEREO_SCALE_SIGMA, _ODOMETRY_SCALE_SIGMA = 0.015, 0.03
+
+STEREO_MATCHING = 70, 0.95  # The epipolar constraint sorts out what a stricter ratio test would.
+
+_NEAREST, _FARTHEST = 1e-6, 1e9
+_MAX_POINT_ANGLE = math.radians(5)
+_EPIPOLAR_ERROR = 9.0
+_LEAST_PAIRS = 20
+_MAX_TURN_CORRECTION, _MAX_HEADING_CORRECTION = math.radians(5), math.radians(25)
+_AROUND = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])[:, None]
+
+
+def _ranges(distances: np.ndarray, relative_sigma: np.ndarray | float) -> np.ndarray:
+    known = (distances > _NEAREST) & (distances < _FARTHEST)
+    distances = np.where(known, distances, 1.0)
+    return np.stack([known / distances, np.where(known, distances / relative_sigma, 0.0)], 1).astype(np.float32)
+
+
+def from_depth(camera: Camera, features: Features, depth: np.ndarray, unit: float, along_ray: bool) -> Measured:
+    """`depth` may be smaller or larger than the image. `unit` is the metres in one of its steps."""
+    size = np.array(depth.shape[::-1])
+    centres = ((features.points + 0.5) * (size / features.image_size)).astype(np.intp)
+    reach = 1 if features.scales is None else np.ceil(features.scales * (size[0] / features.image_size[0]))[:, None]
+    pixels = np.clip(centres + (_AROUND * reach).astype(np.intp), 0, size - 1)
+    samples = depth[pixels[..., 1], pixels[..., 0]] * np.float64(unit)
+    with np.errstate(all="ignore"):
+        distances = np.where((centres == pixels[0]).all(axis=1), samples[0], 0.0)
+        # Corners like to sit on the outline of an object, where the depth jumps.
+        jump = np.fmax.reduce(np.where(samples > 0, np.abs(samples / samples[0] - 1), 0.0))
+        if not along_ray:
+            distances = distances / camera.bearings(features.points)[:, 2]
+        return _ranges(distances, _DEPTH_SIGMA + jump / 2), _DEPTH_SCALE_SIGMA
+
+
+def from_points(camera: Camera, features: Features, points: np.ndarray) -> Measured:
+    """`points` is (n, 3) in the camera's frame; rows of NaN or zeros are unknown."""
+    with np.errstate(all="ignore"):
+        distances = np.linalg.norm(points, axis=1)
+        ranges = _ranges(distances, _POINT_SIGMA)
+        on_ray = np.einsum("ij,ij->i", points, camera.bearings(features.points)) / distances > math.cos(
+            _MAX_POINT_ANGLE
+        )
+    if 2 * np.count_nonzero(on_ray) < np.count_nonzero(ranges[:, 1]):
+        raise InputError(
+            "points3d do not lie on their features' rays; they must be in the camera's optical frame "
+            "(x right, y down, z forward), a row per feature"
+        )
+    return ranges * on_ray[:, None], _POINT_SCALE_SIGMA
+
+
+def _triangulated(points: np.ndarray, chosen: np.ndarray, count: int, baseline: float) -> np.ndarray:
+    good = (points[:, ERROR] < _EPIPOLAR_ERROR) & (points[:, FOUND_NEARNESS] * points[:, FOUND_CERTAINTY] > 1)
+    ranges = np.zeros((count, 2), np.float32)
+    ranges[chosen[good]] = points[good, FOUND_NEARNESS:] * (1 / baseline, baseline)
+    return ranges
+
+
+def from_stereo(
+    own: np.ndarray, other: np.ndarray, own_T_other: np.ndarray, chosen: np.ndarray, count: int
+) -> Measured:
+    """`own` and `other` are paired rays, of the features `chosen` among `count`."""
+    baseline = float(np.linalg.norm(own_T_other[:3, 3]))
+    fit = Problem(other, own, unit_baseline=True).fit(pose_of(own_T_other[:3, :3], own_T_other[:3, 3] / baseline), 0)
+    return _triangulated(fit.points, chosen, count, baseline), _STEREO_SCALE_SIGMA
+
+
+def from_motion(
+    own: np.ndarray, other: np.ndarray, own_T_other: np.ndarray, chosen: np.ndarray, count: int
+) -> Measured | None:
+    """As `from_stereo`, but odometry is trusted for the length of the baseline alone. None if it does not fit."""
+    baseline = float(np.linalg.norm(own_T_other[:3, 3]))
+    if len(own) < _LEAST_PAIRS or baseline < _NEAREST:
+        return None
+    start = pose_of(own_T_other[:3, :3], own_T_other[:3, 3] / baseline)
+    problem = Problem(other, own, unit_baseline=True)
+    sample = problem.thinned(120)
+    rough = sample.fit(start)
+    fit = problem.fit(rough.pose, 1)
+    if (
+        np.count_nonzero(fit.inliers) < max(_LEAST_PAIRS, len(own) / 2)
+        or not turn_between(start, fit.pose) < _MAX_TURN_CORRECTION
+        or not start[:3, 3] @ fit.pose[:3, 3] > math.cos(_MAX_HEADING_CORRECTION)
+    ):
+        return None
+    # An error in the rotation passes for parallax, in all points alike.
+    points = fit.points[fit.inliers]
+    parallax = np.median(points[:, FOUND_NEARNESS] * points[:, FOUND_CERTAINTY] * own[fit.inliers, NOISE]) * math.sqrt(
+        2
+    )
+    shared = largest_sigma(problem.covariance(fit)[3:6, 3:6]) / max(parallax, 1e-9)
+    return _triangulated(fit.points, chosen, count, baseline), math.hypot(_ODOMETRY_SCALE_SIGMA, shared)

@@ -1,12 +1,14 @@
 """The order in which stored views were taken, and how far a peak of similarity reaches along it."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from loopclosure.errors import MapError
 from loopclosure.jit import kernel
 from loopclosure.retrieval.postings import MAX_SLOTS
 
-PREVIOUS, NEXT, BLANK = range(3)
+PREVIOUS, NEXT, ORIGIN, BLANK = range(4)
 NONE = -1
 GAP = 3  # This many dissimilar views in a row end a place; one or two may be a passer-by or a jolt.
 
@@ -14,14 +16,14 @@ GAP = 3  # This many dissimilar views in a row end a place; one or two may be a 
 class Timeline:
     """Gives each view's key a slot, which is reused after removal, and links each camera's slots in time.
 
-    A row of `links` holds a slot's PREVIOUS and NEXT slots, and whether it is BLANK: too bare to show
-    where the camera was.
+    A row of `links` holds a slot's PREVIOUS and NEXT slots, the ORIGIN slot that first showed its
+    place, and whether it is BLANK: too bare to show where the camera was.
     """
 
     def __init__(self) -> None:
         self.slot_of: dict[int, int] = {}
         self.keys: list[int] = []
-        self.links = np.empty((256, 3), np.int32)
+        self.links = np.empty((256, 4), np.int32)
         self.vacant: list[int] = []
 
     def add(self, key: int, previous_key: int | None, blank: bool) -> int:
@@ -34,19 +36,27 @@ class Timeline:
             self.keys.append(key)
         slot = self.slot_of[key] = self.vacant.pop()
         previous = NONE if previous_key is None else self.slot_of.get(previous_key, NONE)
-        self.keys[slot], self.links[slot] = key, (previous, NONE, blank)
+        self.keys[slot], self.links[slot] = key, (previous, NONE, slot, blank)
         if previous != NONE:
             self.links[previous, NEXT] = slot
         return slot
 
+    def slots(self, keys: Iterable[int]) -> list[int]:
+        """The slots of those keys that are still stored."""
+        return [self.slot_of[key] for key in keys if key in self.slot_of]
+
+    def join(self, key: int, earlier_key: int) -> None:
+        if key in self.slot_of and earlier_key in self.slot_of:
+            self.links[self.slot_of[key], ORIGIN] = self.links[self.slot_of[earlier_key], ORIGIN]
+
     def remove(self, key: int) -> int:
         slot = self.slot_of.pop(key)
-        previous, following, _ = self.links[slot]
+        previous, following = self.links[slot, PREVIOUS], self.links[slot, NEXT]
         if previous != NONE:
             self.links[previous, NEXT] = following
         if following != NONE:
             self.links[following, PREVIOUS] = previous
-        self.links[slot] = NONE, NONE, True
+        self.links[slot] = NONE, NONE, slot, True
         self.vacant.append(slot)
         return slot
 

@@ -1,52 +1,13 @@
 """RANSAC for a fundamental matrix. It starts from filtered matches, so a few dozen samples are enough."""
 
-import math
-
 import numpy as np
 
 from loopclosure.jit import float_kernel, inline
-from loopclosure.verification.view import SCALE, X, Y
+from loopclosure.verification.linear_fit import conditioned, null_vector
 
 SAMPLE = 8
-_UNIT = 256.0  # Brings coordinates to about 1, which the eight-point method needs.
-_TOLERANCE = 2.0  # Pixels of a feature's own pyramid level.
-_LEAST_SCALE = 1.5
 _ROUNDS = (8, 64)
 _MISS_CHANCE = 0.01
-
-
-@inline
-def _solve(rows: np.ndarray, members: np.ndarray, normal: np.ndarray, matrix: np.ndarray) -> None:
-    """The least-squares fundamental matrix of some rows of the design matrix, by inverse iteration."""
-    for i in range(9):
-        for j in range(i + 1):
-            normal[i, j] = 1e-9 * (i == j)
-    for member in members:
-        row = rows[member]
-        for i in range(9):
-            for j in range(i + 1):
-                normal[i, j] += row[i] * row[j]
-    for i in range(9):
-        for j in range(i + 1):
-            value = normal[i, j]
-            for k in range(j):
-                value -= normal[i, k] * normal[j, k]
-            normal[i, j] = 1 / math.sqrt(max(value, 1e-12)) if i == j else value * normal[j, j]
-        matrix[i] = 1 + 0.1 * i * i
-    for _ in range(1 if len(members) == SAMPLE else 4):
-        for i in range(9):
-            for k in range(i):
-                matrix[i] -= normal[i, k] * matrix[k]
-            matrix[i] *= normal[i, i]
-        length = 0.0
-        for i in range(8, -1, -1):
-            for k in range(i + 1, 9):
-                matrix[i] -= normal[k, i] * matrix[k]
-            matrix[i] *= normal[i, i]
-            length += matrix[i] ** 2
-        for i in range(9):
-            matrix[i] /= math.sqrt(length)
-    _drop_to_rank_two(matrix)
 
 
 @inline
@@ -89,11 +50,8 @@ def epipolar_inliers(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -
         return pairs[:0]
     table, rows = np.empty((5, count), np.float32), np.empty((count, 9))
     for i in range(count):
-        a, b = pairs[i, 0], pairs[i, 1]
-        x, y = first[X, a] / _UNIT - 1.25, first[Y, a] / _UNIT - 1
-        u, v = second[X, b] / _UNIT - 1.25, second[Y, b] / _UNIT - 1
-        scale = max(max(first[SCALE, a], second[SCALE, b]), _LEAST_SCALE)
-        for j, value in enumerate((x, y, u, v, (_TOLERANCE * scale / _UNIT) ** 2)):
+        x, y, u, v, tolerance = conditioned(pairs[i], first, second)
+        for j, value in enumerate((x, y, u, v, tolerance)):
             table[j, i] = value
         for j, value in enumerate((u * x, u * y, u, v * x, v * y, v, x, y, 1.0)):
             rows[i, j] = value
@@ -109,7 +67,8 @@ def epipolar_inliers(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -
                 j = i + state % (count - i)
                 shuffled[i], shuffled[j] = shuffled[j], shuffled[i]
         # A better sample is followed by a fit to all its inliers.
-        _solve(rows, members[:most] if improved else shuffled[:SAMPLE], normal, matrix)
+        null_vector(rows, members[:most] if improved else shuffled[:SAMPLE], normal, matrix)
+        _drop_to_rank_two(matrix)
         improved = _agreeing(matrix, table, agrees) > max(most, SAMPLE - 1)
         if improved:
             most = 0

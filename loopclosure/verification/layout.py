@@ -9,7 +9,7 @@ from loopclosure.encoding import histogram_intersection, spatial_pyramid
 from loopclosure.jit import float_kernel
 from loopclosure.verification.view import View, X, Y
 
-LEVELS = 3
+_LEVELS = 3
 
 
 @float_kernel
@@ -31,11 +31,9 @@ def _in_common_view(
     return visible
 
 
-def layout_similarity(view: View, other: View, own: np.ndarray, theirs: np.ndarray, usable: np.ndarray) -> tuple:
+def layout_similarity(view: View, other: View, own: np.ndarray, theirs: np.ndarray, usable: np.ndarray) -> float:
+    """From 0 to 1: the intersection of the pyramids of `view`'s inliers `own` and of its features in common view."""
     points, size = view.features.points, view.features.image_size
     common = usable & _in_common_view(own, theirs, view.geometry, other.geometry, *other.extent)
-    out = []
-    for L in (2, 3):
-        inl = spatial_pyramid(points[own], None, size, levels=L)
-        out += [histogram_intersection(inl, spatial_pyramid(points[k], None, size, levels=L)) for k in (usable, common)]
-    return (*out, common.sum())
+    inliers, features = points.take(own, axis=0), points.compress(common, axis=0)
+    return histogram_intersection(*(spatial_pyramid(each, None, size, levels=_LEVELS) for each in (inliers, features)))

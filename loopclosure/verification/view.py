@@ -8,6 +8,7 @@ from loopclosure.features.image import WORKING_PIXELS
 from loopclosure.jit import kernel
 
 X, Y, ANGLE, SCALE = range(4)
+MIN_FEATURES = 20
 
 
 class View:
@@ -35,6 +36,13 @@ class View:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def is_blank(self, among: np.ndarray | None = None) -> bool:
+        """Too bare to show a place. The noise of a covered lens has corners too, but only on the finest levels."""
+        scales = self.geometry[SCALE] if among is None else self.geometry[SCALE, among]
+        if len(scales) < MIN_FEATURES:
+            return True
+        return self.geometry[SCALE].max() > 0 and np.count_nonzero(scales > 1.9 * scales.min()) < MIN_FEATURES
 
 
 @kernel

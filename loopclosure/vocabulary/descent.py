@@ -6,54 +6,54 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from loopclosure.jit import inline, kernel, popcount, prefetch
+from loopclosure.jit import kernel, popcount, prefetch
 
 # A key is `distance << 32 | node`: the least key is the nearest node and, as in DBoW2, the first among equals.
-NO_KEY = np.iinfo(np.int64).max
+NO_KEY = np.int64(2**63 - 1)
 NODE_MASK = 0xFFFFFFFF
 _AHEAD = 12
 _MAX_PREFETCH_BYTES = 768
 
 
-def _distance(centres: np.ndarray, node: Any, points: np.ndarray, row: Any) -> int:
-    """A 31-bit integer that grows with the distance. It exists only inside kernels."""
+def nearest_key(centres: np.ndarray, first: int, end: int, points: np.ndarray, row: int, above: int) -> int:
+    """The least key over `above` among the centres `first:end`, for one point. It exists only inside kernels."""
     raise TypeError("call this from a kernel")
 
 
-@overload(_distance, jit_options={"fastmath": {"reassoc", "contract", "nsz"}, "forceinline": True})
-def _distance_for_type(centres: Any, node: Any, points: Any, row: Any) -> Any:
-    def hamming(centres: Any, node: Any, points: Any, row: Any) -> Any:
+# Without reference counts, which would cost as much as the distances.
+@overload(nearest_key, jit_options={"fastmath": {"reassoc", "contract", "nsz"}, "forceinline": True, "_nrt": False})
+def _nearest_key_for_type(centres: Any, first: Any, end: Any, points: Any, row: Any, above: Any) -> Any:
+    def hamming(centres: Any, first: Any, end: Any, points: Any, row: Any, above: Any) -> Any:
+        best = NO_KEY
         if centres.shape[1] == 4:
-            return np.int64(
-                popcount(centres[node, 0] ^ points[row, 0])
-                + popcount(centres[node, 1] ^ points[row, 1])
-                + popcount(centres[node, 2] ^ points[row, 2])
-                + popcount(centres[node, 3] ^ points[row, 3])
-            )
-        total = np.uint64(0)
-        for lane in range(centres.shape[1]):
-            total += popcount(centres[node, lane] ^ points[row, lane])
-        return np.int64(total)
+            a, b, c, d = points[row, 0], points[row, 1], points[row, 2], points[row, 3]
+            for node in range(np.uint64(first), np.uint64(end)):
+                bits = popcount(centres[node, 0] ^ a) + popcount(centres[node, 1] ^ b)
+                bits += popcount(centres[node, 2] ^ c) + popcount(centres[node, 3] ^ d)
+                key = np.int64(bits) << 32 | np.int64(node)
+                best = min(best, key if above < 0 or key > above else NO_KEY)
+            return best
+        for node in range(np.uint64(first), np.uint64(end)):
+            bits = np.uint64(0)
+            for lane in range(centres.shape[1]):
+                bits += popcount(centres[node, lane] ^ points[row, lane])
+            key = np.int64(bits) << 32 | np.int64(node)
+            best = min(best, key if key > above else NO_KEY)
+        return best
 
-    def squared(centres: Any, node: Any, points: Any, row: Any) -> Any:
-        total = np.float32(0)
-        for axis in range(centres.shape[1]):
-            difference = centres[node, axis] - points[row, axis]
-            total += difference * difference
-        return np.int64(np.float32(total).view(np.int32))  # Positive floats sort as their bits do.
+    def squared(centres: Any, first: Any, end: Any, points: Any, row: Any, above: Any) -> Any:
+        best = NO_KEY
+        for node in range(np.uint64(first), np.uint64(end)):
+            total = np.float32(0)
+            for axis in range(centres.shape[1]):
+                difference = centres[node, axis] - points[row, axis]
+                total += difference * difference
+            # Positive floats sort as their bits do.
+            key = np.int64(np.float32(total).view(np.int32)) << 32 | np.int64(node)
+            best = min(best, key if key > above else NO_KEY)
+        return best
 
     return hamming if isinstance(centres.dtype, types.Integer) else squared
-
-
-@inline
-def two_nearest(centres: np.ndarray, first: int, end: int, points: np.ndarray, row: int) -> tuple[int, int]:
-    """The keys of the two centres in `first:end` that are nearest to a point."""
-    best = second = NO_KEY
-    for node in range(first, end):
-        key = _distance(centres, np.uint64(node), points, np.uint64(row)) << 32 | node
-        second = min(second, max(best, key))
-        best = min(best, key)
-    return best, second
 
 
 @kernel
@@ -66,7 +66,7 @@ def descend(
     All points go down one level at a time, so that the next ones' centres can be fetched in advance.
     """
     count, width = points.shape
-    line = 64 // centres.itemsize
+    line, most = 64 // centres.itemsize, _MAX_PREFETCH_BYTES // centres.itemsize
     moving = True
     while moving:
         moving = False
@@ -74,17 +74,22 @@ def descend(
             ahead = at[min(row + _AHEAD, count - 1)]
             if ahead > 0:
                 first, end = starts[ahead], starts[ahead + 1]
-                span = min((end - first) * width, _MAX_PREFETCH_BYTES // centres.itemsize)
-                for offset in range(0, span + line - 1, line):
-                    prefetch(centres, first * width + offset)
+                offset = first * width
+                last = min(end * width, offset + most) - 1
+                while offset < last:
+                    prefetch(centres, offset)
+                    offset += line
+                prefetch(centres, last)
                 prefetch(links, first)
                 prefetch(links, end - 1)
             block = at[row]
             if block < 0:
                 continue
-            best, second = two_nearest(centres, np.int64(starts[block]), np.int64(starts[block + 1]), points, row)
+            first, end = starts[block], starts[block + 1]
+            best = nearest_key(centres, first, end, points, row, -1)
             at[row] = links[best & NODE_MASK]
             moving |= at[row] >= 0
-            fork = second if second == NO_KEY else second - (best >> 32 << 32)
-            for rank in range(forks.shape[1]):
-                fork, forks[row, rank] = max(fork, forks[row, rank]), min(fork, forks[row, rank])
+            if forks.shape[1] and end - first > 1:
+                fork = nearest_key(centres, first, end, points, row, best) - (best >> 32 << 32)
+                for rank in range(forks.shape[1]):
+                    fork, forks[row, rank] = max(fork, forks[row, rank]), min(fork, forks[row, rank])

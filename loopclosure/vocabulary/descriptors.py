@@ -27,15 +27,20 @@ def as_descriptors(values: Any) -> np.ndarray:
     if values.ndim != 2 or not 0 < values.shape[1] <= MAX_DESCRIPTOR_LENGTH:
         raise InputError(f"descriptors must have shape (n, 1 to {MAX_DESCRIPTOR_LENGTH}), not {values.shape}")
     if values.dtype == np.uint8:
-        return np.require(values, np.uint8, "CWE")
+        return np.require(values, np.uint8, ["C", "W", "E"])
     if not (float(values.min(initial=0)) >= -MAX_VALUE and float(values.max(initial=0)) <= MAX_VALUE):
         raise InputError(f"descriptors must be finite numbers of at most {MAX_VALUE:g}")
-    return np.require(values, np.float32, "CWAE")
+    return np.require(values, np.float32, ["C", "W", "A", "E"])
 
 
 def describe(descriptors: np.ndarray) -> str:
     length = descriptors.shape[1]
     return f"{length}-byte binary" if descriptors.dtype == np.uint8 else f"{length}-float"
+
+
+def check_name(name: str) -> None:
+    if name not in KINDS:
+        raise VocabularyError(f"unknown descriptor '{name}'; choose from {', '.join(KINDS)}")
 
 
 def name_for(descriptors: np.ndarray, stated: str | None = None) -> str:
@@ -47,8 +52,7 @@ def name_for(descriptors: np.ndarray, stated: str | None = None) -> str:
         # OpenCV's SIFT has norm 512. Many descriptors have norm 1, so those stay unnamed.
         like_sift = length == 128 and descriptors.min() >= 0 and 100 < np.linalg.norm(descriptors[0]) < 600
         return "sift" if like_sift else "float"
-    if stated not in KINDS:
-        raise VocabularyError(f"unknown descriptor '{stated}'; choose from {', '.join(KINDS)}")
+    check_name(stated)
     if KINDS[stated] not in ((binary, length), (binary, None)):
         raise VocabularyError(f"{describe(descriptors)} descriptors cannot be '{stated}'")
     return stated
@@ -60,4 +64,4 @@ def as_lanes(descriptors: np.ndarray) -> np.ndarray:
         return descriptors
     if padding := -descriptors.shape[1] % 8:
         descriptors = np.pad(descriptors, ((0, 0), (0, padding)))
-    return np.require(descriptors.view(np.uint64), requirements="CWA")
+    return np.require(descriptors.view(np.uint64), requirements=["C", "W", "A"])

@@ -9,6 +9,8 @@ from loopclosure.jit import kernel
 
 ITERATIONS = 20
 _SEEDING_POINTS_PER_CENTRE = 40
+# Centres drift the same way for many steps, so going past the mean about halves the steps needed.
+_OVERSHOOT = 0.8
 _CHUNK_DISTANCES = 2**18
 
 
@@ -26,7 +28,7 @@ def cluster_floats(
     points: np.ndarray, k: int, random: np.random.Generator, iterations: int, spread: Callable[..., Any] = map
 ) -> tuple[np.ndarray, np.ndarray]:
     """The centres, and each point's index among them."""
-    points = np.require(points, np.float32, "CW")
+    points = np.require(points, np.float32, ["C", "W"])
     sample = points
     if len(points) > _SEEDING_POINTS_PER_CENTRE * k:
         sample = points[random.choice(len(points), _SEEDING_POINTS_PER_CENTRE * k, replace=False)]
@@ -35,10 +37,14 @@ def cluster_floats(
         centres = _seed(points, k, random)
     sums, sizes = np.zeros(centres.shape), np.zeros(len(centres), np.int64)
     labels = np.full(len(points), -1, np.int32)
+    overshot = False
     for step in range(iterations + 1):
-        if not _reassign(points, nearest_centres(points, centres, spread), labels, sums, sizes) or step == iterations:
+        moved = _reassign(points, nearest_centres(points, centres, spread), labels, sums, sizes)
+        if step == iterations or not (moved or overshot):
             break
-        np.divide(sums, sizes[:, None], out=centres, where=sizes[:, None] > 0)
+        means = np.divide(sums, sizes[:, None], out=centres.copy(), where=sizes[:, None] > 0)
+        overshot = 0 < step < iterations - 2 and moved > len(centres)
+        centres = means + _OVERSHOOT * (means - centres) if overshot else means
     return centres[sizes > 0], (np.cumsum(sizes > 0) - 1)[labels]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from loopclosure.vocabulary.formats import native
 from loopclosure.vocabulary.formats.reading import read_file
 from loopclosure.vocabulary.formats.writing import writer_for
 from loopclosure.vocabulary.growing import check_shape, grow
+from loopclosure.vocabulary.statistics import usage
 from loopclosure.vocabulary.tree import Tree
 from loopclosure.vocabulary.weights import count_images, training_weights
 
@@ -85,10 +86,15 @@ class Vocabulary:
         if not len(centres):
             raise InputError("training needs at least two different descriptors")
         tree = Tree.from_parents(centres, parents)
-        weights = training_weights(count_images(map(tree.words, images), ~tree.links.min() + 1), len(images))
-        origin = {"images": len(images), "descriptors": sum(map(len, images))}
-        settings = {"branches": int(branches), "levels": int(levels), "seed": int(seed)}
-        return cls(Contents(tree, weights, name_for(centres, descriptor), origin | {"settings": settings}))
+        origin = {"settings": {"branches": int(branches), "levels": int(levels), "seed": int(seed)}}
+        return cls.weighed(tree, list(map(tree.words, images)), name_for(centres, descriptor), origin)
+
+    @classmethod
+    def weighed(cls, tree: Tree, words: list[np.ndarray], descriptor: str, origin: dict[str, Any]) -> Vocabulary:
+        """Finish a new tree with the IDF of its training images, given the words of each."""
+        weights = training_weights(count_images(words, ~tree.links.min() + 1), len(words))
+        training = {"images": len(words), **asdict(usage(tree, np.concatenate(words)))}
+        return cls(Contents(tree, weights, descriptor, origin | {"training": training}))
 
     def to_bytes(self) -> bytes:
         return native.write(self._contents)

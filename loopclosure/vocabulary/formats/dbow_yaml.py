@@ -10,8 +10,8 @@ from loopclosure.vocabulary.contents import Contents
 from loopclosure.vocabulary.formats import foreign
 from loopclosure.vocabulary.formats.numbers import as_integers, descriptor_texts, read_table
 
-_NODE = re.compile(rb'nodeId *:([^,:]+,)\s*parentId *:([^,:]+,)\s*weight *:([^,:]+),\s*descriptor *: *"?([^"}:]+)["}]')
-_WORD = re.compile(rb"wordId *:([^,:]+,)\s*nodeId *:([^}:]+)}")
+_NODE = re.compile(rb'nodeId:([^,:]+),\s*parentId:([^,:]+),\s*weight:([^,:]+),\s*descriptor:\s{0,99}"?([^"}:]+)["}]')
+_WORD = re.compile(rb"wordId:([^,:]+),\s*nodeId:([^}:]+)}")
 
 logger = logging.getLogger(__name__)
 
@@ -20,8 +20,8 @@ def read(text: bytearray) -> Contents:
     nodes, words = _NODE.findall(text), _WORD.findall(text)
     if not (0 < len(nodes) == text.count(b"parentId") and 0 < len(words) == text.count(b"wordId")):
         raise VocabularyError("the list of nodes or of words is missing, cut short or damaged")
-    table = read_table(_lines([b"".join(node[:3]) for node in nodes]), row="node")
-    word_table = read_table(_lines([b"".join(word) for word in words]), row="word")
+    table = read_table(_lines([b" ".join(node[:3]) for node in nodes]), row="node")
+    word_table = read_table(_lines([b" ".join(word) for word in words]), row="word")
     if table.shape != (len(nodes), 3) or word_table.shape != (len(words), 2):
         raise VocabularyError("an id or weight is not a single number")
     ids = as_integers(table[:, :2], np.int32, "node ids")
@@ -62,7 +62,7 @@ def _lines(rows: list[bytes]) -> bytes:
 
 
 def _setting(text: bytearray, name: bytes) -> int:
-    if not (found := re.search(name + rb" *: *(\d{1,9})", text)):
+    if not (found := re.search(name + rb":\s*(\d{1,9})", text)):
         raise VocabularyError(f"{name.decode()} is missing")
     return int(found[1])
 

@@ -27,7 +27,7 @@ def read_opencv(text: bytearray) -> Contents:
     rows, columns, kind = int(fields[1]), int(fields[2]), fields[3].decode()
     if kind not in ("f", "d", "u"):
         raise VocabularyError(f"the matrix has element type '{kind}', and must hold floats or bytes")
-    values = read_table(data[1].translate(bytes.maketrans(b"\r\n", b"  ")), row="matrix")
+    values = read_table(data[1].translate(bytes.maketrans(b"\r\n,", b"   ")), row="matrix")
     if values.size != rows * columns:
         raise VocabularyError(f"the matrix declares {rows} x {columns} values and holds {values.size}")
     centres = as_integers(values, np.uint8, "descriptor values") if kind == "u" else values

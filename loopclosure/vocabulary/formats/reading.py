@@ -11,8 +11,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
 from loopclosure.errors import VocabularyError
 from loopclosure.vocabulary.contents import Contents
 from loopclosure.vocabulary.formats import dbow3, dbow_yaml, fbow, matrix, native, orbslam
@@ -25,7 +23,7 @@ _SIGNATURES: tuple[tuple[bytes, Callable[[Any], Contents]], ...] = (
     (b"^" + re.escape(fbow.MAGIC), fbow.read),
     (b"^" + re.escape(dbow3.MAGIC), dbow3.read),
     (b"^\x93NUMPY", matrix.read_npy),
-    (rb"nodeId *:", dbow_yaml.read),
+    (rb"nodeId:", dbow_yaml.read),
     (rb"opencv-matrix", matrix.read_opencv),
     (orbslam.HEADER, orbslam.read),
 )

@@ -1,0 +1,1 @@
+"""Offline jobs that make vocabularies and scene models."""

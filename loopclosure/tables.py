@@ -1,11 +1,11 @@
-"""Text tables as people type and save them: times, trajectories, pair lists and labels."""
+"""Text tables: read as people type and save them, and written so that text stays text."""
 
 from __future__ import annotations
 
 import csv
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from decimal import Decimal
@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from loopclosure.errors import InputError, LoopClosureError
+from loopclosure.files import replacing
 
 MAX_TABLE_BYTES = 256 * 2**20
 
@@ -185,3 +186,20 @@ def _is_data(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
     numeric = sum(bool(_STARTS_AS_NUMBER.match(cell)) for cell in filled)
     return numeric > 0 and (bool(_STARTS_AS_NUMBER.match(filled[0])) or 2 * numeric > len(filled) or "." in filled[0])
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """None is an empty cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float | np.floating):
+        return f"{value:.9g}"
+    if isinstance(value, str):
+        # The csv module quotes only the line terminator that it writes.
+        return ("'" * value.startswith(("=", "+", "-", "@", "\t", "\r")) + str(value)).replace("\r", "\n")
+    return value

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,35 +13,26 @@ from loopclosure.camera.calibration import stated_depth_scale
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import CalibrationError, SourceError
 from loopclosure.sources.attachments import NONE, Attachments
+from loopclosure.sources.findings import Findings
 from loopclosure.sources.frame import Frame, Packet
 from loopclosure.sources.pixels import MILLIMETRES, fitted_depth, significant_bits, to_image
 from loopclosure.sources.tf import CAMERA
 
-MAX_NAMED_SKIPS = 100
-_MAX_WARNED_SKIPS = 5
 
-logger = logging.getLogger(__name__)
-
-
-class Source(ABC):
+class Source(Findings, ABC):
     """A recording, which can be iterated any number of times.
 
-    `description` says what was chosen, `notes` what the user should know, and `partial` why frames are missing.
     `count` is the number of frames that the recording claims, and `size` the first one's (width, height).
     """
 
     def __init__(self, path: Path, options: SourceConfig, colour: bool) -> None:
         if options.start is not None and options.end is not None and options.end < options.start:
             raise SourceError(f"--end {options.end:g} is before --start {options.start:g}")
+        super().__init__()
         self.path, self.options, self.colour = path, options, colour
         self.camera: Rig | None = None
         self.count: int | None = None
         self.size = (0, 0)
-        self.description: dict[str, str] = {}
-        self.notes: list[str] = []
-        self.partial: str | None = None
-        self.skipped = 0
-        self.skipped_frames: list[tuple[int, str]] = []
         self._attached = Attachments(options, self.description)
         self._bits = 8
         self._failed_companions: set[str] = set()
@@ -54,8 +44,13 @@ class Source(ABC):
     @abstractmethod
     def _packets(self) -> Iterator[Packet]: ...
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Release temporary files."""
+
+    def duration(self) -> float | None:
+        """Seconds from the first frame to the last, if that is known without reading them all."""
+        stamps = self._attached.stamps
+        return (max(stamps) - min(stamps)) / 1e9 if stamps else None
 
     def __enter__(self) -> Source:
         return self
@@ -69,7 +64,7 @@ class Source(ABC):
     def fetch(self, positions: Iterable[int]) -> Iterator[Frame]:
         """The readable frames at some positions, in rising order. No other is decoded."""
         wanted = positions if isinstance(positions, range) else set(positions)
-        last = max(wanted, default=-1)
+        last = max((*wanted[:1], *wanted[-1:]) if isinstance(wanted, range) else wanted, default=-1)
         for packet in self._attached.applied(self._packets()):
             if packet.position in wanted:
                 yield from self._frames([packet])
@@ -81,9 +76,9 @@ class Source(ABC):
             try:
                 yield self.complete(self.decode(packet), packet)
             except SourceError as error:
-                self.skip(packet, error)
+                self.skip(packet.position, packet.name, error)
 
-    def packets(self) -> Iterator[Packet]:
+    def packets(self, is_stopped: Callable[[], bool] = bool) -> Iterator[Packet]:
         """The frames between `start` and `end`, undecoded. Time stands still while the clock jumps back."""
         self.skipped, self.skipped_frames = 0, []
         start, end = self.options.start, self.options.end
@@ -93,7 +88,7 @@ class Source(ABC):
             if now is not None:
                 elapsed += 0 if previous is None else max(now - previous, 0)
                 previous = now
-            if end is not None and elapsed > round(end * 1e9):
+            if is_stopped() or (end is not None and elapsed > round(end * 1e9)):
                 return
             if start is None or elapsed >= round(start * 1e9):
                 yield packet
@@ -114,24 +109,6 @@ class Source(ABC):
                     self._failed_companions.add(name)
                     self.warn(f"frame {frame.position} goes without its {name} image: {error}")
         return frame
-
-    def skip(self, packet: Packet, error: SourceError) -> None:
-        self.skipped += 1
-        why = f"{packet.name}: {error}"
-        if self.skipped <= MAX_NAMED_SKIPS:
-            self.skipped_frames.append((packet.position, why))
-        if self.skipped <= _MAX_WARNED_SKIPS:
-            logger.warning("skipped frame %d, %s", packet.position, why)
-
-    def warn(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
-            logger.warning("%s", note)
-
-    def mark_partial(self, cause: str) -> None:
-        if self.partial is None:
-            self.partial = cause
-            logger.warning("%s", cause)
 
     def _check_size(self, camera: int, image: np.ndarray) -> None:
         try:

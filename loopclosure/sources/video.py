@@ -28,7 +28,7 @@ class VideoSource(Source):
         if options.topic:
             raise SourceError(f"--topic is for bags, but {self.path} is a video")
         with self._capture() as capture:
-            claimed = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+            claimed, self._rate = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), capture.get(cv2.CAP_PROP_FPS)
         self.count = claimed if claimed > 0 else None
         self._measure(islice(self._packets(), 1))
         self.description.update(
@@ -44,6 +44,9 @@ class VideoSource(Source):
         if options.odometry and options.odometry != NONE:
             self._attached.attach_odometry(Path(options.odometry), self.count)
         self._finish_opening()
+
+    def duration(self) -> float | None:
+        return super().duration() or ((self.count - 1) / self._rate if self.count and self._rate > 0 else None)
 
     @contextmanager
     def _capture(self) -> Iterator[cv2.VideoCapture]:

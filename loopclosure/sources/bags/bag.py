@@ -125,6 +125,12 @@ class Bag:
                 yield Delivery(topic, (number, record.place), time_ns, _deserialised(part.topics[topic], record))
             part.release()
 
+    def duration(self, topic: str) -> float | None:
+        """Seconds of record time from a topic's first message to its last; None if the clock ran backwards."""
+        parts = [part for part in self._storages if topic in part.topics and part.topics[topic].count]
+        first, last = next(parts[0].records(topic, ())).time_ns, parts[-1].last_time(topic)
+        return (last - first) / 1e9 if first is not None and last is not None and last > first else None
+
     def messages(self, topic: str) -> Iterator[Any]:
         """One topic's readable messages."""
         return (one.message for one in self.deliveries(topic) if not isinstance(one.message, SourceError))

@@ -59,7 +59,11 @@ class Catalogue:
             damage = f" ({self._bag.damage})" if self._bag.damage else ""
             raise SourceError(f"{self._bag.path} has no camera images{damage}; {self._listing([])}")
         if len(cameras) > 1:
-            cameras = {topic: one for topic, one in cameras.items() if not self.fault(topic, decode_pixels)} or cameras
+            faults = {topic: self.fault(topic, decode_pixels) for topic in cameras}
+            cameras = {topic: one for topic, one in cameras.items() if not faults[topic]}
+            if not cameras:
+                causes = "; ".join(f"{topic}: {fault}" for topic, fault in faults.items())
+                raise SourceError(f"{self._bag.path} has no readable image ({causes}); {self._listing([])}")
         try:
             return topics.choose_camera(cameras)
         except SourceError as error:

@@ -14,7 +14,6 @@ from loopclosure.errors import SourceError
 from loopclosure.sources.bags.storage import Record, Storage, check_length
 from loopclosure.sources.pixels import MAX_MESSAGE_BYTES
 
-CUT = "is cut short or was never closed; reading all that is whole"
 # What parsing nonsense raises.
 MALFORMED = (struct.error, KeyError, ValueError, IndexError)
 
@@ -84,23 +83,37 @@ class ChunkedStorage(Storage):
                 return {}
         return counts
 
+    def _note_break(self, offset: int) -> None:
+        share = f"{offset / self._size:.0%}"
+        self.damage = f"is cut short, damaged or was never closed; reading all that is whole up to the break at {share}"
+
     def _note_bad_chunk(self, offset: int, error: SourceError) -> None:
         self.damage = self.damage or f"has an unreadable chunk at byte {offset:,}: {error}"
 
     def records(self, topic: str, together: Collection[str]) -> Iterator[Record]:
-        own = {channel for channel, (name, _, _) in self._channels.items() if name == topic}
-        wanted = own | {channel for channel, (name, _, _) in self._channels.items() if name in together}
+        own, wanted = self._channels_of([topic]), self._channels_of([topic, *together])
         for offset, content in zip(self._offsets, self._contents, strict=True):
             if expected := sum(count for channel, count in content if channel in own):
-                by_channel = self._chunk(offset, wanted)
+                by_channel = self._chunk(offset, wanted, _CACHED_CHUNKS if wanted != own else 1)
                 found = sorted((record for channel in own for record in by_channel[channel]), key=lambda one: one.place)
                 yield from found
-                # Messages that the index lists keep their positions. No real chunk holds a million.
-                for _ in range(min(expected, 2**20) - len(found)):
+                # Messages that the index lists keep their positions.
+                for _ in range(expected - len(found)):
                     self._note_bad_chunk(offset, SourceError("it lacks messages that its index lists"))
                     yield Record((offset + 1) * _PLACES_IN_CHUNK - 1, None, SourceError("its chunk is damaged"))
 
-    def _chunk(self, offset: int, wanted: set[int]) -> dict[int, list[Record]]:
+    def last_time(self, topic: str) -> int | None:
+        own = self._channels_of([topic])
+        for offset, content in zip(reversed(self._offsets), reversed(self._contents), strict=True):
+            if any(channel in own for channel, _ in content):
+                by_channel = self._chunk(offset, own)
+                return max((record.time_ns or 0 for channel in own for record in by_channel[channel]), default=None)
+        return None
+
+    def _channels_of(self, topics: Collection[str]) -> set[int]:
+        return {channel for channel, (name, _, _) in self._channels.items() if name in topics}
+
+    def _chunk(self, offset: int, wanted: set[int], kept: int = 1) -> dict[int, list[Record]]:
         """Topics that are read side by side mostly share their chunks, so the last few are kept."""
         if offset in self._cache and wanted <= self._cache[offset][1]:
             self._cache.move_to_end(offset)
@@ -118,7 +131,7 @@ class ChunkedStorage(Storage):
         except SourceError as error:
             self._note_bad_chunk(offset, error)
         self._cache[offset] = size, wanted, by_channel
-        while len(self._cache) > _CACHED_CHUNKS or (
+        while len(self._cache) > kept or (
             len(self._cache) > 1 and sum(entry[0] for entry in self._cache.values()) > _CACHED_BYTES
         ):
             self._cache.popitem(last=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from loopclosure.errors import SourceError
-from loopclosure.sources.bags.chunked import CUT, MALFORMED, ChunkedStorage, Message
+from loopclosure.sources.bags.chunked import MALFORMED, ChunkedStorage, Message
 from loopclosure.sources.bags.storage import MAX_CHUNK_BYTES, check_length, decompress
 
 MAGIC = b"\x89MCAP0\r\n"
@@ -54,12 +54,12 @@ class McapStorage(ChunkedStorage):
                 elif chunk and operation == _MESSAGE_INDEX:
                     channel, index_bytes = _INDEX_START.unpack(file.read(_INDEX_START.size))
                     if index_bytes:
-                        chunk[1][channel] = index_bytes // _INDEX_ENTRY_BYTES
+                        chunk[1][channel] = min(index_bytes, length) // _INDEX_ENTRY_BYTES
                 elif operation in (_SCHEMA, _CHANNEL):
                     self._register(operation, file.read(min(length, _MAX_DEFINITION_BYTES)))
                 file.seek(end)
         except MALFORMED:
-            self.damage = CUT
+            self._note_break(offset)
         if chunk:
             yield chunk[0], {}
 

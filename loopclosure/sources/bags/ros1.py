@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from loopclosure.errors import SourceError
-from loopclosure.sources.bags.chunked import CUT, MALFORMED, ChunkedStorage, Message
+from loopclosure.sources.bags.chunked import MALFORMED, ChunkedStorage, Message
 from loopclosure.sources.bags.storage import MAX_CHUNK_BYTES, check_length, decompress
 
 MAGIC = b"#ROSBAG V"
 _VERSION = b"#ROSBAG V2.0\n"
 _MESSAGE, _BAG_HEADER, _INDEX, _CHUNK, _CHUNK_INFO, _CONNECTION = (bytes([code]) for code in range(2, 8))
 _MAX_HEADER_BYTES = 2**24
+_INDEX_ENTRY_BYTES = 12
 _LENGTH = struct.Struct("<I")
 _TIME = struct.Struct("<II")
 
@@ -22,7 +23,7 @@ class Ros1Storage(ChunkedStorage):
         if file.read(len(_VERSION)) != _VERSION:
             raise SourceError(f"{self.path} is not a version 2.0 bag; `rosbag fix` converts older ones")
         chunk: tuple[int, dict[int, int]] | None = None
-        unsummarised = None
+        unsummarised, offset = None, 0
         try:
             while (offset := file.tell()) < self._size:
                 fields, length = _read_header(file)
@@ -40,7 +41,7 @@ class Ros1Storage(ChunkedStorage):
                         raise SourceError(f"{self.path} is encrypted; `rosbag decrypt` opens it")
                     unsummarised = _number(fields[b"chunk_count"]) if _number(fields[b"index_pos"]) else None
                 elif operation == _INDEX and chunk:
-                    chunk[1][_number(fields[b"conn"])] = _number(fields[b"count"])
+                    chunk[1][_number(fields[b"conn"])] = length // _INDEX_ENTRY_BYTES
                 elif operation == _CONNECTION and length < _MAX_HEADER_BYTES:
                     self._register(fields, file.read(length))
                 elif operation == _CHUNK_INFO and unsummarised:
@@ -49,7 +50,7 @@ class Ros1Storage(ChunkedStorage):
         except MALFORMED:
             unsummarised = None
         if unsummarised != 0:
-            self.damage = CUT
+            self._note_break(offset)
         if chunk:
             yield chunk[0], {}
 

@@ -65,6 +65,9 @@ class BagSource(Source):
         self._choose_clock()
         self._finish_opening()
 
+    def duration(self) -> float | None:
+        return super().duration() or self.bag.duration(self._topic)
+
     def _note_damage(self) -> None:
         if self.bag.damage:
             self.mark_partial(self.bag.damage)

@@ -17,13 +17,15 @@ class SqliteStorage(Storage):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._numbers: dict[str, list[int]] = {}
+        self._last_times: dict[int, int] = {}
         with closing(self._connect()) as database:
             try:
                 topics = database.execute("SELECT id, name, type, serialization_format FROM topics").fetchall()
-            except sqlite3.Error as error:
+            except (sqlite3.Error, UnicodeDecodeError) as error:
                 raise SourceError(f"{path} is not a readable ROS 2 bag: {error}") from None
             counts = self._count_messages(database)
-        for number, name, message_type, serialisation in topics:
+        for number, *description in topics:
+            name, message_type, serialisation = map(str, description)
             self._numbers.setdefault(name, []).append(number)
             self._count(name, message_type, serialisation, counts[number])
 
@@ -46,8 +48,11 @@ class SqliteStorage(Storage):
         if self.path.stat().st_size < (65_536 if page_bytes == 1 else page_bytes) * int.from_bytes(header[28:], "big"):
             self._note_damage()
         try:
-            for (topic,) in database.execute("SELECT topic_id FROM messages ORDER BY id"):
+            for topic, time_ns in database.execute(
+                "SELECT topic_id, CAST(timestamp AS INTEGER) FROM messages ORDER BY id"
+            ):
                 counts[topic] += 1
+                self._last_times[topic] = time_ns
         except sqlite3.Error:
             self._note_damage()
         return counts
@@ -59,7 +64,7 @@ class SqliteStorage(Storage):
         numbers = self._numbers.get(topic, [])
         # One row at a time: a cursor reads ahead, and would lose the last whole row of a cut file.
         following = (
-            "SELECT id, timestamp, length(data) FROM messages NOT INDEXED "
+            "SELECT id, CAST(timestamp AS INTEGER), length(data) FROM messages NOT INDEXED "
             f"WHERE id > ? AND topic_id IN ({','.join('?' * len(numbers))}) ORDER BY id LIMIT 1"
         )
         with closing(self._connect()) as database:
@@ -70,6 +75,11 @@ class SqliteStorage(Storage):
                     yield Record(place, time_ns, self._data(database, place, length))
             except sqlite3.Error:
                 self._note_damage()
+
+    def last_time(self, topic: str) -> int | None:
+        return max(
+            (self._last_times[number] for number in self._numbers[topic] if number in self._last_times), default=None
+        )
 
     def _data(self, database: sqlite3.Connection, place: int, length: int | None) -> bytes | SourceError:
         try:

@@ -54,6 +54,10 @@ class Storage(ABC):
     def records(self, topic: str, together: Collection[str]) -> Iterator[Record]:
         """One topic in the order of writing. The topics in `together` are being read alongside it."""
 
+    @abstractmethod
+    def last_time(self, topic: str) -> int | None:
+        """The record time of a topic's last message, if that can be read."""
+
     def release(self) -> None:  # noqa: B027
         """Free what reading has cached."""
 

@@ -1,0 +1,126 @@
+"""`loopclosure run`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from loopclosure.cli.console import err, out
+
+app = typer.Typer()
+
+_INTERRUPTED_STATUS = 130
+_RECORDING, _MAP = "Recording", "Map and settings"
+
+
+def _option(help: str, metavar: str, panel: str = _RECORDING) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+Source = Annotated[
+    Path, typer.Argument(metavar="SOURCE", help="A bag, image folder, data set, video or map.", show_default=False)
+]
+Topic = Annotated[str | None, _option("The camera's topic.", "TOPIC")]
+Times = Annotated[str | None, _option("Each frame's time in seconds, a line per frame.", "FILE")]
+Calibration = Annotated[str | None, _option("A calibration file, or none.", "FILE")]
+Depth = Annotated[str | None, _option("Depth images registered to the camera, or none.", "DIR|TOPIC")]
+Right = Annotated[str | None, _option("Right stereo images, or none.", "DIR|TOPIC")]
+Odometry = Annotated[str | None, _option("A TUM or KITTI pose file, a topic, tf, tf:FRAME or none.", "FILE|TOPIC")]
+
+
+@app.command()
+def run(
+    source: Source,
+    folder: Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or empty folder.", show_default=False)],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in that folder.")] = False,
+    every_frame: Annotated[bool, typer.Option("--every-frame", help="Make every frame a keyframe.")] = False,
+    scenes: Annotated[bool, typer.Option("--scenes", help="Label places, and write places.csv.")] = False,
+    threads: Annotated[
+        int | None, typer.Option(min=1, max=256, metavar="N", help="Threads to use; by default one a core.")
+    ] = None,
+    topic: Topic = None,
+    times: Times = None,
+    camera: Calibration = None,
+    rectified: Annotated[
+        bool | None,
+        typer.Option(
+            "--rectified/--raw", help="Which images of the calibration these are.", rich_help_panel=_RECORDING
+        ),
+    ] = None,
+    depth: Depth = None,
+    depth_scale: Annotated[float | None, _option("Units per metre of 16-bit depth.", "UNITS")] = None,
+    right: Right = None,
+    odometry: Odometry = None,
+    body_frame: Annotated[str | None, _option("The tf frame whose pose the odometry is, or camera.", "FRAME")] = None,
+    start: Annotated[float | None, _option("Begin this long after the first frame.", "SECONDS")] = None,
+    end: Annotated[float | None, _option("Stop this long after the first frame.", "SECONDS")] = None,
+    vocabulary: Annotated[Path | None, _option("A vocabulary instead of the shipped one.", "FILE", _MAP)] = None,
+    map: Annotated[Path | None, _option("A map file to create or extend.", "FILE", _MAP)] = None,
+    localize: Annotated[
+        bool, typer.Option("--localize", help="Find each keyframe in --map, and change nothing.", rich_help_panel=_MAP)
+    ] = False,
+    config: Annotated[str | None, _option("Settings; flags win over them.", "FILE|PRESET", _MAP)] = None,
+) -> None:
+    """Find the loops in a recording."""
+    from loopclosure.config import Config
+
+    settings = Config.load(config).updated(
+        source={
+            "topic": topic,
+            "times": times,
+            "camera": camera,
+            "rectified": rectified,
+            "depth": depth,
+            "depth_scale": depth_scale,
+            "right": right,
+            "odometry": odometry,
+            "body_frame": body_frame,
+            "start": start,
+            "end": end,
+        },
+        selection={"every_frame": every_frame or None},
+        scenes={"enabled": scenes or None},
+    )
+    run_and_report(
+        source,
+        folder,
+        settings,
+        overwrite=overwrite,
+        vocabulary=vocabulary,
+        map=map,
+        localize=localize,
+        threads=threads,
+    )
+
+
+def run_and_report(source: Path, folder: Path, config: Any, **options: Any) -> None:
+    """`replay` with a progress bar, and then its summary."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    from loopclosure.replay import replay
+    from loopclosure.replay.summary import INTERRUPTED
+
+    columns = BarColumn(), MofNCompleteColumn(), "frames, {task.fields[loops]} loops", TimeRemainingColumn()
+    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=None, loops=0)
+        summary = replay(
+            source,
+            folder,
+            config,
+            progress=lambda done, total, loops: bar.update(task, completed=done, total=total, loops=loops),
+            **options,
+        )
+    metric = f" ({summary.metric_loops} with a metric pose)" if summary.camera else ""
+    found = f"{summary.loops} {'matches in the map' if summary.localize else 'loops'}{metric}"
+    rate = f"{summary.seconds:.1f} s, {summary.frames / summary.seconds:.0f} frames a second"
+    out.print(f"{summary.frames} frames, {summary.keyframes} keyframes, {found} in {rate}")
+    if summary.skipped:
+        position, why = summary.skipped_frames[0]
+        out.print(f"{summary.skipped} skipped as unreadable; the first is frame {position}, {why}")
+    for note in summary.notes:
+        out.print(f"Note: {note}")
+    if summary.partial:
+        out.print(f"The results are partial: {summary.partial}")
+    out.print(f"Wrote {', '.join(summary.files)} to {folder}")
+    if summary.partial == INTERRUPTED:
+        raise typer.Exit(_INTERRUPTED_STATUS)

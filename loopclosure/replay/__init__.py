@@ -1,0 +1,116 @@
+"""Run a detector over a recording, and write the results into a folder."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from loopclosure.config import Config, ConfigSource
+from loopclosure.detector import LoopDetector
+from loopclosure.errors import InputError, OutputError
+from loopclosure.parallel import _cores as cores
+from loopclosure.replay.controls import single_threaded_libraries
+from loopclosure.replay.feeds import open_feed
+from loopclosure.replay.output import RESULTS, check_output, read_run
+from loopclosure.replay.session import Progress, Session
+from loopclosure.replay.summary import Summary
+from loopclosure.report import RunReport
+from loopclosure.sources.attachments import NONE
+
+__all__ = ["Summary", "check_output", "read_run", "replay"]
+
+# The detector takes one keyframe at a time, so more threads would only wait for it.
+_MOST_USEFUL_THREADS = 8
+
+logger = logging.getLogger(__name__)
+
+
+def replay(
+    source: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    config: ConfigSource = None,
+    *,
+    overwrite: bool = False,
+    vocabulary: str | os.PathLike[str] | None = None,
+    map: str | os.PathLike[str] | None = None,
+    localize: bool = False,
+    threads: int | None = None,
+    notes: Sequence[str] = (),
+    keep: Collection[Path] = (),
+    progress: Progress | None = None,
+) -> Summary:
+    """Find the loops in a bag, folder, video or map, as `loopclosure run` does.
+
+    Ctrl-C ends the run with valid results that are marked as partial. So does an error, which is then raised.
+    `notes` go into the results. `keep` names files that the caller has made in `out`; they count as results.
+    """
+    source, out, config = Path(source), Path(out), Config.load(config)
+    inputs = [Path(path) for path in (source, map, vocabulary, *keep) if path]
+    _check_arguments(source, out, map, localize, threads)
+    earlier = check_output(out, overwrite, inputs=inputs)
+    summary = Summary(str(source.absolute()), _absolute(vocabulary), _absolute(map), localize)
+    summary.files = sorted({*earlier, *(Path(path).name for path in keep)} - set(RESULTS))
+    with ExitStack() as stack:
+        stack.enter_context(single_threaded_libraries())
+        feed = stack.enter_context(closing(open_feed(source, config)))
+        summary.description, summary.notes = feed.findings.description, feed.findings.notes
+        summary.notes[:0] = notes
+        for name, text in summary.description.items():
+            logger.info("%-9s %s", name, text)
+        _make_folder(out, stack)
+        # An existing map has a vocabulary of its own.
+        words = vocabulary or (None if map and Path(map).exists() else feed.vocabulary)
+        recording = None if localize else source.resolve().name
+        detector = stack.enter_context(LoopDetector(words, config, feed.camera, map, localize, recording))
+        summary.session, summary.camera = detector.session, feed.camera.to_dict() if feed.camera else None
+        session = Session(feed, detector, stack.enter_context(RunReport(out)), summary)
+        session.run(threads or min(cores(), _MOST_USEFUL_THREADS), progress)
+        session.write(out, _with_absolute_paths(config), earlier)
+    if session.failure:
+        logger.warning("the results in %s are partial: they cover %d frames", out, summary.frames)
+        raise session.failure
+    return summary
+
+
+def _check_arguments(
+    source: Path, out: Path, map: str | os.PathLike[str] | None, localize: bool, threads: int | None
+) -> None:
+    if localize and not map:
+        raise InputError("--localize needs the map to localise in: --map FILE")
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+    if map and not localize and Path(map).resolve() == source.resolve():
+        raise InputError(f"{source} cannot be both the source and the --map that it is added to")
+    if map and Path(map).resolve() in [(out / name).resolve() for name in RESULTS]:
+        raise InputError(f"the map {map} would be replaced by a result of that name")
+
+
+def _make_folder(out: Path, stack: ExitStack) -> None:
+    """A folder that this run made goes again if nothing is written into it."""
+
+    def remove_if_empty() -> None:
+        with suppress(OSError):
+            out.rmdir()
+
+    try:
+        if not out.exists():
+            out.mkdir(parents=True)
+            stack.callback(remove_if_empty)
+    except OSError as error:
+        raise OutputError(f"cannot make the folder {out}: {error.strerror}") from None
+    if not os.access(out, os.W_OK):
+        raise OutputError(f"cannot write into {out}")
+
+
+def _absolute(path: str | os.PathLike[str] | None) -> str | None:
+    return str(Path(path).absolute()) if path else None
+
+
+def _with_absolute_paths(config: Config) -> Config:
+    """So that the saved settings work from any folder. A topic is no path, and stays as it is."""
+    named = {name: getattr(config.source, name) for name in ("times", "camera", "depth", "right", "odometry")}
+    paths = {name: _absolute(text) for name, text in named.items() if text and text != NONE and Path(text).exists()}
+    return config.updated(source=paths)

@@ -1,0 +1,142 @@
+"""One pass of a feed through a detector, and the files that it leaves."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from loopclosure.config import Config
+from loopclosure.detector import LoopDetector
+from loopclosure.errors import LoopClosureError, MissingExtraError, SourceError
+from loopclosure.files import replacing
+from loopclosure.graph.export import write_tum
+from loopclosure.replay import output
+from loopclosure.replay.controls import polite_interruption
+from loopclosure.replay.feeds import Keyframe, MapFeed, RecordingFeed
+from loopclosure.replay.ledger import Ledger
+from loopclosure.replay.summary import INTERRUPTED, Summary
+from loopclosure.report import RunReport
+from loopclosure.results import PoseKind
+
+Progress = Callable[[int, int | None, int], None]
+"""Takes the frames passed, the frames in all if that is known, and the loops so far."""
+
+
+class Session:
+    def __init__(
+        self, feed: RecordingFeed | MapFeed, detector: LoopDetector, report: RunReport, summary: Summary
+    ) -> None:
+        self._feed, self._detector, self._report, self._summary = feed, detector, report, summary
+        self._findings, self._ledger = feed.findings, Ledger(summary.localize)
+        self._lacking: Counter[str] = Counter()
+        self._has_odometry = False
+        self._poses: dict[int, np.ndarray] = {}
+        self.failure: Exception | None = None
+
+    def run(self, threads: int, progress: Progress | None) -> None:
+        """Go as far as possible. What ends the run early is noted, and an error is kept in `failure`."""
+        start = time.perf_counter()
+        try:
+            with (
+                polite_interruption() as stop,
+                closing(self._feed.frames(self._detector, threads, stop.is_set)) as frames,
+            ):
+                for position, keyframe in frames:
+                    if keyframe:
+                        self._process(position, keyframe)
+                    self._summary.frames += 1
+                    if progress:
+                        progress(position + 1, self._feed.count, len(self._ledger.loops))
+            if stop.is_set():
+                raise KeyboardInterrupt
+        except (KeyboardInterrupt, LoopClosureError, OSError) as error:
+            if not self._ledger.keyframes:
+                raise
+            self._end_early(error)
+        if not self._ledger.keyframes:
+            raise SourceError(f"{self._summary.source} has no readable frame in the range that was asked for")
+        try:
+            if not self._summary.localize:
+                loops = self._detector.flush()
+                self._ledger.add_loops(loops)
+                self._report.add_loops(loops)
+        except LoopClosureError as error:
+            self._end_early(error)
+        self._summary.seconds = time.perf_counter() - start
+
+    def _end_early(self, cause: BaseException) -> None:
+        if isinstance(cause, Exception):
+            self.failure = self.failure or cause
+        self._summary.partial = self._summary.partial or (str(cause) if self.failure else INTERRUPTED)
+
+    def _process(self, position: int, keyframe: Keyframe) -> None:
+        step = self._detector.query if self._summary.localize else self._detector.add
+        result = step(keyframe.observation, position, keyframe.stamp_ns, odometry=keyframe.odometry, **keyframe.hints)
+        self._ledger.add(result, keyframe.name)
+        self._report.add(result, keyframe.thumbnail, keyframe.odometry, keyframe.name)
+        self._lacking.update(keyframe.lacks)
+        self._has_odometry |= keyframe.odometry is not None
+        if self._summary.localize and result.body_pose is not None:
+            self._poses[position] = result.body_pose
+
+    def write(self, folder: Path, config: Config, earlier: list[str]) -> None:
+        """Replace the `earlier` results. The tables come first, so that a failure further on does not cost them."""
+        ledger, detector, summary = self._ledger, self._detector, self._summary
+        places = {} if summary.localize else detector.places()
+        ledger.settle({place: [id for at, id in ids if at == detector.session] for place, ids in places.items()})
+        self._summarise()
+        ledger.write_loops(folder / output.LOOPS)
+        ledger.write_keyframes(folder / output.KEYFRAMES)
+        for name in (output.PLACES, output.TRAJECTORY, output.REPORT):
+            if name in earlier:
+                (folder / name).unlink(missing_ok=True)
+        with replacing(folder / output.CONFIG) as temporary:
+            temporary.write_text(config.to_yaml(), encoding="utf-8")
+        summary.files += [output.LOOPS, output.KEYFRAMES, output.CONFIG, output.RUN]
+        try:
+            if config.scenes.enabled or ledger.places():
+                ledger.write_places(folder / output.PLACES)
+                summary.files.append(output.PLACES)
+            self._write_trajectory(folder)
+            self._write_report(folder)
+        finally:
+            output.write_run(folder, {"version": version("loopclosure"), **asdict(summary)})
+
+    def _summarise(self) -> None:
+        ledger, summary, findings = self._ledger, self._summary, self._findings
+        for name, count in self._lacking.items():
+            findings.warn(f"{count} of {len(ledger.keyframes)} keyframes had no {name} for their time")
+        summary.keyframes, summary.loops = len(ledger.keyframes), len(ledger.loops)
+        summary.metric_loops = sum(pair.pose_kind == PoseKind.METRIC for pair in ledger.loops)
+        summary.skipped, summary.skipped_frames = findings.skipped, findings.skipped_frames
+        summary.partial = summary.partial or findings.partial
+        summary.stage_seconds = dict(ledger.stage_seconds)
+
+    def _write_trajectory(self, folder: Path) -> None:
+        if self._has_odometry and not self._summary.localize and not self.failure:
+            try:
+                trajectory = self._detector.optimise()
+                self._poses = dict(zip(trajectory.ids, trajectory.poses, strict=True))
+            except MissingExtraError as error:
+                self._findings.warn(f"{output.TRAJECTORY} is not written: {error}")
+        if self._poses:
+            stamps = [self._ledger.keyframes[position].pair.query_stamp_ns for position in self._poses]
+            stamps = [at * 10**9 if stamp is None else stamp for at, stamp in zip(self._poses, stamps, strict=True)]
+            write_tum(stamps, self._poses.values(), folder / output.TRAJECTORY)
+            self._summary.files.append(output.TRAJECTORY)
+
+    def _write_report(self, folder: Path) -> None:
+        summary = self._summary
+        facts = {"Source": summary.source, **{name.capitalize(): text for name, text in summary.description.items()}}
+        notes = [f"Partial: {summary.partial}"] if summary.partial else []
+        notes += [f"{summary.skipped} frames could not be read."] if summary.skipped else []
+        labels = {at: (one.place.id, one.place.text) for at, one in self._ledger.keyframes.items() if one.place}
+        self._report.write(folder / output.REPORT, self._detector, facts, notes + summary.notes, self._poses, labels)
+        summary.files.append(output.REPORT)

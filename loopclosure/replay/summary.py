@@ -1,0 +1,30 @@
+"""What a replay did. `run.json` holds the same."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+INTERRUPTED = "interrupted"
+
+
+@dataclass
+class Summary:
+    """`frames` were read and `skipped` could not be. `partial` says why the results do not cover the recording."""
+
+    source: str
+    vocabulary: str | None
+    map: str | None
+    localize: bool
+    description: dict[str, str] = field(default_factory=dict)
+    session: int = 0
+    camera: dict[str, Any] | None = None
+    frames: int = 0
+    keyframes: int = 0
+    loops: int = 0
+    metric_loops: int = 0
+    skipped: int = 0
+    skipped_frames: list[tuple[int, str]] = field(default_factory=list)
+    partial: str | None = None
+    notes: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)

@@ -41,7 +41,9 @@ class Renderer:
             raise InputError("rendering needs a camera with an image size")
         self._world = world
         self._pixel_angle = stride / camera.focal
-        pixels = np.stack(np.meshgrid(*(np.arange(stride // 2, side, stride, float) for side in camera.size)), axis=2)
+        pixels = np.stack(
+            np.meshgrid(*(np.arange(stride // 2, side, stride, dtype=float) for side in camera.size)), axis=2
+        )
         height, width = pixels.shape[:2]
         self.bearings = np.nan_to_num(camera.bearings(pixels.reshape(-1, 2))).reshape(height, width, 3).astype("f4")
         self._forward = np.maximum(self.bearings[..., 2], 0)
@@ -127,7 +129,9 @@ def _cull(cone: np.ndarray, planes: np.ndarray, nearest_possible: np.ndarray) ->
 
 
 @inline
-def _intersect(rays: np.ndarray, planes: np.ndarray, face: int, index: float, blur: float, hits: np.ndarray) -> None:
+def _intersect(
+    rays: np.ndarray, planes: np.ndarray, face: int, index: np.float32, blur: np.float32, hits: np.ndarray
+) -> None:
     ux, uy, uz = planes[0, 0, face], planes[0, 1, face], planes[0, 2, face]
     vx, vy, vz = planes[2, 0, face], planes[2, 1, face], planes[2, 2, face]
     wx, wy, wz = planes[4, 0, face], planes[4, 1, face], planes[4, 2, face]

@@ -1,6 +1,7 @@
 """Procedural grey textures. Sizes are in metres, and the generator alone decides the content."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -111,7 +112,7 @@ def _spans(rng: Generator, length: float, least: float, most: float, gap: float)
     """Intervals of random sizes that fill `length`, with a gap around each."""
     edges = np.cumsum([0, *rng.uniform(least, most, max(1, round(2 * length / (least + most + 2 * gap)))) + gap])
     edges *= (length - gap) / edges[-1]
-    return [(start + gap, end) for start, end in zip(edges[:-1], edges[1:], strict=True) if end > start + gap]
+    return [(start + gap, end) for start, end in pairwise(edges) if end > start + gap]
 
 
 def _texels(metres: float) -> int:

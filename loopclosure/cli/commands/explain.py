@@ -1,0 +1,26 @@
+"""`loopclosure explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loopclosure.cli.console import out
+
+app = typer.Typer()
+
+
+@app.command("explain")
+def explain_pair(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's output folder.")],
+    query: Annotated[int, typer.Argument(help="A frame's position in the source, from 0.")],
+    match: Annotated[int, typer.Argument(help="The frame to compare it with.")],
+    session: Annotated[int | None, typer.Option(min=0, help="The match's session in the run's map.")] = None,
+    picture: Annotated[
+        Path | None, typer.Option("--out", metavar="FILE", help="Instead of DIR/explain_QUERY_MATCH.png.")
+    ] = None,
+) -> None:
+    """Show why two frames are a loop or are not: each stage's value beside its bar, and the matches."""
+    from loopclosure.replay.explanation import explain
+
+    out.print(explain(folder, query, match, picture or folder / f"explain_{query}_{match}.png", session))

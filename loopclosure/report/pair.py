@@ -1,0 +1,60 @@
+"""One pair of frames, explained as text and as a picture."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from loopclosure.errors import OutputError
+from loopclosure.features import Features
+from loopclosure.files import replacing
+from loopclosure.results import Check
+
+_WIDTH = 800
+_FEATURE_COLOUR, _MATCH_COLOUR = (255, 160, 60), (120, 230, 50)
+
+
+class Side(NamedTuple):
+    """A map holds features, but no image."""
+
+    features: Features
+    image: np.ndarray | None
+
+
+def stage_table(checks: Sequence[Check]) -> str:
+    width = max((len(check.stage) for check in checks), default=0) + 2
+    lines = [f"{'stage':<{width}}{'value':>9}{'bar':>9}"]
+    for stage, value, bar in checks:
+        verdict = "" if bar is None else f"{bar:>9.4g}  {'passes' if value >= bar else 'FAILS'}"
+        lines.append(f"{stage:<{width}}{value:>9.4g}{verdict}")
+    return "\n".join(lines)
+
+
+def draw_pair(query: Side, match: Side, pairs: np.ndarray, path: Path) -> None:
+    """Both images with all their features, and a line for each (query, match) pair of indices."""
+    if not cv2.haveImageWriter("picture" + path.suffix):
+        raise OutputError(f"cannot tell a picture format from the name {path}; end it in .png or .jpg")
+    sides = query, match
+    scales = [_WIDTH / max(side.features.image_size) for side in sides]
+    sizes = [
+        np.ceil(np.multiply(side.features.image_size, scale)).astype(int)
+        for side, scale in zip(sides, scales, strict=True)
+    ]
+    canvas = np.full((max(sizes[0][1], sizes[1][1]), sizes[0][0] + sizes[1][0], 3), 40, np.uint8)
+    ends = []
+    for side, scale, (width, height), left in zip(sides, scales, sizes, (0, sizes[0][0]), strict=True):
+        if side.image is not None:
+            resized = cv2.resize(side.image, (int(width), int(height)), interpolation=cv2.INTER_AREA)
+            canvas[:height, left : left + width] = resized[..., None]
+        ends.append(((side.features.points + 0.5) * scale + (left, 0)).astype(np.int32))
+    for point in np.vstack(ends).tolist():
+        cv2.circle(canvas, point, 1, _FEATURE_COLOUR, -1, cv2.LINE_AA)
+    lines = np.stack([ends[0][pairs[:, 0]], ends[1][pairs[:, 1]]], axis=1)
+    drawn = cv2.polylines(canvas.copy(), list(lines), False, _MATCH_COLOUR, 1, cv2.LINE_AA) if len(lines) else canvas
+    canvas = cv2.addWeighted(canvas, 0.55, drawn, 0.45, 0)
+    for point in lines.reshape(-1, 2).tolist():
+        cv2.circle(canvas, point, 3, _MATCH_COLOUR, 1, cv2.LINE_AA)
+    with replacing(path) as temporary:
+        temporary.write_bytes(cv2.imencode(path.suffix, canvas)[1].tobytes())

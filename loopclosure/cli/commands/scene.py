@@ -1,0 +1,125 @@
+"""`loopclosure scene`: train, apply and score scene classifiers."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loopclosure.cli.console import out
+from loopclosure.cli.progress import stage_progress
+from loopclosure.errors import OutputError
+
+app = typer.Typer(name="scene", help="Train, apply and score scene classifiers.", no_args_is_help=True)
+
+_LABEL_COLUMNS = ("frame", "label", "probability", "stamp_ns", "name")
+
+Classes = Annotated[Path, typer.Argument(help="A folder with a subfolder per class, or a recording with --labels.")]
+Labels = Annotated[Path | None, typer.Option(metavar="TABLE", help="Rows of start,end,label, in seconds.")]
+Model = Annotated[Path | None, typer.Option(help="A model made by `scene train`.", show_default="the shipped one")]
+Network = Annotated[
+    Path | None, typer.Option(help="DINOv2's folder, for the learned encoding.", show_default="the hub")
+]
+Topic = Annotated[str | None, typer.Option(help="The camera's topic, if a bag has several.")]
+Times = Annotated[str | None, typer.Option(metavar="FILE", help="The time of each image in a folder.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
+
+
+@app.command()
+def train(
+    source: Classes,
+    file: Annotated[Path, typer.Option("--out", help="The model to write.")],
+    labels: Labels = None,
+    encoding: Annotated[str, typer.Option(help="histogram, tfidf, pyramid, vlad, fisher or learned.")] = "fisher",
+    features: Annotated[str, typer.Option(help="dense (RootSIFT), sift (at keypoints) or orb.")] = "dense",
+    kernel: Annotated[
+        str, typer.Option(help="linear, intersection or chi2.", show_default="chi2 for histograms, else linear")
+    ] = "",
+    words: Annotated[int, typer.Option(help="Words or Gaussians.", show_default="400 for histograms, else 64")] = 0,
+    cost: Annotated[float, typer.Option(help="The SVM's C.")] = 10.0,
+    mirror: Annotated[bool, typer.Option("--mirror", help="Also train on each image's mirror image.")] = False,
+    seed: Annotated[int, typer.Option(help="Seeds the sampling and the clustering.")] = 0,
+    credit: Annotated[str, typer.Option(help="Who made the images; stored in the model.")] = "",
+    network: Network = None,
+    topic: Topic = None,
+    times: Times = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a classifier, and print its cross-validated accuracy."""
+    from loopclosure.config.recording import SourceConfig
+    from loopclosure.scenes import Recipe
+    from loopclosure.training.scenes import train_scenes
+
+    _check_free(file, overwrite)
+    recipe, options = (
+        Recipe(encoding, features, kernel, words, cost, mirror, seed),
+        SourceConfig(topic=topic, times=times),
+    )
+    with stage_progress() as progress:
+        model = train_scenes(
+            source, recipe, labels=labels, options=options, network=network, credit=credit, progress=progress
+        )
+    model.save(file)
+    images, skipped = sum(model.origin["images"].values()), model.origin["skipped"]
+    out.print(f"{len(model.classes)} classes, {images} images, {skipped} skipped")
+    out.print(f"cross-validated accuracy {model.origin['accuracy']:.1%}\nwrote {file}")
+
+
+@app.command()
+def label(
+    source: Annotated[Path, typer.Argument(help="An image, a folder of images, a bag or a video.")],
+    file: Annotated[Path, typer.Option("--out", help="The CSV file to write, with a row per frame.")],
+    model: Model = None,
+    network: Network = None,
+    topic: Topic = None,
+    times: Times = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Label each frame on its own. `run --scenes` labels places instead."""
+    from loopclosure.config.recording import SourceConfig
+    from loopclosure.evaluation.scenes import label_frames
+    from loopclosure.scenes import SceneClassifier
+    from loopclosure.tables import write_csv
+
+    _check_free(file, overwrite)
+    classifier, options = SceneClassifier.load(model, network), SourceConfig(topic=topic, times=times)
+    with stage_progress() as progress:
+        rows = [
+            (position, scene.label, round(scene.probability, 4), stamp, name)
+            for position, stamp, name, scene in label_frames(classifier, source, options, progress)
+        ]
+    write_csv(file, _LABEL_COLUMNS, rows)
+    counts = Counter(row[1] for row in rows).most_common()
+    out.print(f"{len(rows)} frames: {', '.join(f'{name} {count}' for name, count in counts)}\nwrote {file}")
+
+
+@app.command("eval")
+def evaluate(
+    source: Classes,
+    model: Model = None,
+    labels: Labels = None,
+    network: Network = None,
+    topic: Topic = None,
+    times: Times = None,
+) -> None:
+    """Print a model's accuracy, its figures per class and its confusion matrix."""
+    from rich.console import Console
+
+    from loopclosure.config.recording import SourceConfig
+    from loopclosure.evaluation.scenes import evaluate_scenes
+    from loopclosure.scenes import SceneClassifier
+
+    classifier, options = SceneClassifier.load(model, network), SourceConfig(topic=topic, times=times)
+    with stage_progress() as progress:
+        scores = evaluate_scenes(classifier, source, labels=labels, options=options, progress=progress)
+    # At the terminal's width, a large matrix would lose digits.
+    Console(width=10_000, highlight=False).print(*scores.tables())
+    out.print(f"accuracy {scores.accuracy:.1%} of {scores.confusion.sum()} images, {scores.skipped} skipped")
+    out.print(f"calibration error {scores.calibration_error:.1%}")
+
+
+def _check_free(file: Path, overwrite: bool) -> None:
+    if file.is_dir():
+        raise OutputError(f"{file} is a folder; --out needs a file name")
+    if file.exists() and not overwrite:
+        raise OutputError(f"{file} exists; give another name, or --overwrite")

@@ -1,0 +1,44 @@
+"""Finding and reading the weights of DINOv2."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from loopclosure.errors import ModelError, import_extra
+
+REPOSITORY = "facebook/dinov2-small"
+FILE_NAME = "model.safetensors"
+_SUPPLY = (
+    f"copy {FILE_NAME} from https://huggingface.co/{REPOSITORY} into a folder, and name that folder as "
+    "learned.model (loops) or scenes.network (labels) in the config, or give it to a scene command as --network"
+)
+
+logger = logging.getLogger(__name__)
+
+
+def read_weights(folder: str | Path | None) -> dict[str, np.ndarray]:
+    """The arrays in `folder`, or without one those of the hub's DINOv2-small, which is downloaded once."""
+    safetensors = import_extra("safetensors", "learned")
+    path = _from_hub() if folder is None else Path(folder).expanduser()
+    if path.is_dir():
+        path /= FILE_NAME
+    if not path.is_file():
+        raise ModelError(f"there is no {path}: {_SUPPLY}")
+    try:
+        arrays = import_extra("safetensors.numpy", "learned").load_file(path)
+    except (safetensors.SafetensorError, OSError, TypeError) as error:
+        raise ModelError(f"cannot read the network {path}: {error}") from error
+    return {name: np.asarray(array, np.float32) for name, array in arrays.items()}
+
+
+def _from_hub() -> Path:
+    hub = import_extra("huggingface_hub", "learned")
+    cached = hub.try_to_load_from_cache(REPOSITORY, FILE_NAME)
+    if isinstance(cached, str):
+        return Path(cached)
+    logger.info("downloading %s (88 MB), once", REPOSITORY)
+    try:
+        return Path(hub.hf_hub_download(REPOSITORY, FILE_NAME))
+    except Exception as error:  # The hub's releases raise the errors of different HTTP clients.
+        raise ModelError(f"cannot download {REPOSITORY} ({type(error).__name__}): {_SUPPLY}") from error

@@ -3,21 +3,30 @@
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from loopclosure.camera.pose_algebra import largest_sigma, nearest_rotation, pose_of
+from loopclosure.camera.pose_algebra import largest_sigma, pose_of
 from loopclosure.config.mapping import PoseConfig
 from loopclosure.results import PoseKind
+from loopclosure.verification.pose.adjustment import ERROR
 from loopclosure.verification.pose.fitting import FIXED, INLIER_ERROR, Fit, Problem
-from loopclosure.verification.pose.rays import BEARING, CERTAINTY, NEARNESS, NOISE, RANGE
+from loopclosure.verification.pose.rays import BEARING, CERTAINTY, NEARNESS, RANGE
+from loopclosure.verification.pose.starts import (
+    aligning_rotation,
+    basis_along,
+    direction_starts,
+    orbit_starts,
+    rotation_errors,
+)
 
 LEAST_INLIERS = 12
 LEAST_RANGED = 8
 _LEAST_INLIER_SHARE = 0.5
-_LEAST_PARALLAX_SHARE = 0.3  # Of the inliers, those that no pure rotation explains.
+_GROSS_ERROR, _LEAST_SHARE_OF_NEAR = 400.0, 0.8
+_PARALLAX_ERROR, _LEAST_PARALLAX_SHARE = 9.0, 0.3  # Of the inliers, those that no pure rotation explains.
+_LEAST_SPREAD = 0.14  # Radians, as a standard deviation: a bundle about 30 degrees wide.
 _MAX_SCALE_SIGMA = 0.1
-_ORBIT = math.radians(35)
+_SCALE_SLACK = 0.05
 
 
 class Estimate(NamedTuple):
@@ -47,10 +56,36 @@ def estimate_pose(
     """`scale_sigmas` is the relative error that the distances of the query share, and those of the match."""
     if len(query) < LEAST_INLIERS:
         return None
-    rotation = _aligning_rotation(query, match)
-    return _with_distances(query, match, rotation, scale_sigmas, config) or _from_bearings(
-        query, match, rotation, config
-    )
+    rotation = aligning_rotation(query, match)
+    estimate = _with_distances(query, match, rotation, scale_sigmas, config.monocular)
+    estimate = estimate or _from_bearings(query, match, rotation)
+    return estimate and _downgraded(estimate, scene_distance(match) or scene_distance(query) or 1.0, config)
+
+
+def _downgraded(estimate: Estimate, distance: float, config: PoseConfig) -> Estimate | None:
+    """Give up what is poorly constrained: first the translation's length, then its direction, then all."""
+    kind, pose, covariance = estimate[:3]
+    if not math.degrees(largest_sigma(covariance[3:, 3:])) <= config.max_rotation_sigma:
+        return None
+    if (
+        kind in (PoseKind.METRIC, PoseKind.SIMILARITY)
+        and largest_sigma(covariance[:3, :3]) <= config.max_translation_sigma * distance
+        and estimate.scale_sigma <= _MAX_SCALE_SIGMA
+    ):
+        return estimate
+    length, known = math.hypot(*pose[:3, 3]), np.eye(6)
+    if kind is not PoseKind.ROTATION and length > 3 * largest_sigma(covariance[:3, :3]):
+        known[:3, :3] = basis_along(pose[:3, 3] @ pose[:3, :3]).T
+        unit, across = _rescaled(covariance, 1 / length), known[:, 1:3]
+        if math.degrees(largest_sigma(across.T @ unit @ across)) <= config.max_direction_sigma:
+            direction = pose_of(pose[:3, :3], pose[:3, 3] / length)
+            return Estimate(PoseKind.DIRECTION, direction, unit, known[:, 1:], estimate.inliers)
+    return Estimate(PoseKind.ROTATION, pose_of(pose[:3, :3], 0.0), covariance, known[:, 3:], estimate.inliers)
+
+
+def _rescaled(covariance: np.ndarray, factor: float) -> np.ndarray:
+    factors = np.array([factor] * 3 + [1.0] * 3)
+    return covariance[:6, :6] * np.outer(factors, factors)
 
 
 def scene_distance(*sides: np.ndarray) -> float | None:
@@ -61,107 +96,69 @@ def scene_distance(*sides: np.ndarray) -> float | None:
     return 1 / max(float(np.partition(nearness, len(nearness) // 2)[len(nearness) // 2]), 1e-9)
 
 
-def _aligning_rotation(query: np.ndarray, match: np.ndarray) -> np.ndarray:
-    """The pure rotation that best explains the bearings."""
-    rotation = nearest_rotation(match[:, BEARING].T @ query[:, BEARING])
-    errors = _rotation_errors(query, match, rotation)
-    return nearest_rotation(match[:, BEARING].T / (errors + INLIER_ERROR + errors.mean() / 8) @ query[:, BEARING])
-
-
-def _rotation_errors(query: np.ndarray, match: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-    gaps = query[:, BEARING] @ rotation.T - match[:, BEARING]
-    return np.einsum("ij,ij->i", gaps, gaps) / (query[:, NOISE] ** 2 + match[:, NOISE] ** 2)
-
-
-def _basis_along(direction: np.ndarray) -> np.ndarray:
-    """Orthonormal rows, of which the first is along `direction`."""
-    basis = np.linalg.svd(direction[None])[2]
-    return basis * math.copysign(1, basis[0] @ direction)
-
-
-def _is_supported(inliers: np.ndarray) -> bool:
-    return np.count_nonzero(inliers) >= max(LEAST_INLIERS, _LEAST_INLIER_SHARE * len(inliers))
-
-
-def _knows_rotation(covariance: np.ndarray, config: PoseConfig) -> bool:
-    return math.degrees(largest_sigma(covariance[3:6, 3:6])) <= config.max_rotation_sigma
-
-
-def _orbits(rotation: np.ndarray, match: np.ndarray) -> list[np.ndarray]:
-    """Starts round a scene at distance 1. A small flat target looks alike from either side of its normal."""
-    centre, *across = _basis_along(match[:, BEARING].sum(axis=0))
-    turns = [np.eye(3), *(cv2.Rodrigues(axis * angle)[0] for axis in across for angle in (_ORBIT, -_ORBIT))]
-    return [pose_of(turn @ rotation, centre - turn @ centre) for turn in turns]
+def _is_supported(errors: np.ndarray, least: int = LEAST_INLIERS) -> bool:
+    """Gross errors are wrong matches, but many near misses mean that the pose or the camera model is off."""
+    inliers, near = (int(np.count_nonzero(errors < bar)) for bar in (INLIER_ERROR, _GROSS_ERROR))
+    return inliers >= max(least, _LEAST_INLIER_SHARE * len(errors), _LEAST_SHARE_OF_NEAR * near)
 
 
 def _with_distances(
-    query: np.ndarray, match: np.ndarray, rotation: np.ndarray, sigmas: tuple[float, float], config: PoseConfig
+    query: np.ndarray, match: np.ndarray, rotation: np.ndarray, sigmas: tuple[float, float], monocular: bool
 ) -> Estimate | None:
     ranged = query[:, CERTAINTY] > 0, match[:, CERTAINTY] > 0
     two_sided = np.count_nonzero(ranged[0] & ranged[1]) >= LEAST_RANGED
     distances = scene_distance(query), scene_distance(match)
     unit = distances[1] or distances[0]
-    if unit is None or (config.monocular and not two_sided):
+    if unit is None or (monocular and not two_sided):
         return None
-    # Each side is solved in units of its own scene's distance, so that any scale between them starts near 1.
+    # Each side is first solved in units of its own scene's distance, so that any scale between them starts near 1.
     query_unit = (distances[0] or unit) if two_sided else unit
-    query, match = _in_units(query, query_unit), _in_units(match, unit)
-    problem = Problem(query, match, scale_stiffness=0.0 if two_sided else FIXED)
-    best, *rivals = problem.search(_orbits(rotation, match)) or [None]
-    if best is None:
+    problem = Problem(_in_units(query, query_unit), _in_units(match, unit), False, 0.0 if two_sided else FIXED)
+    best, *rivals = problem.search(orbit_starts(rotation, match)) or [None]
+    if best is None or not _is_supported_by_distances(best, ranged[0] | ranged[1]):
         return None
-    best = problem.fit(best.pose, 4) if len(best.points) < len(query) else best
     covariance = problem.covariance(best, rivals)
-    scale, scale_sigma = best.scale * unit / query_unit, math.sqrt(covariance[6, 6])
-    if not (_is_supported(best.inliers) and _is_supported_by_distances(best, ranged[0] | ranged[1])):
+    scale, scale_sigma = best.scale * unit / query_unit, math.hypot(math.sqrt(covariance[6, 6]), *sigmas)
+    if two_sided and (monocular or abs(math.log(scale)) > 3 * scale_sigma + _SCALE_SLACK):
+        estimate = _in_metres(PoseKind.SIMILARITY, best, covariance, unit, sigmas[1])
+        return estimate._replace(scale=scale, scale_sigma=scale_sigma)
+    if not two_sided:
+        return _in_metres(PoseKind.METRIC, best, covariance, unit, sigmas[distances[1] is not None])
+    # Both sides measure the same metres, each with its own small error of scale; the truth lies between them.
+    problem = Problem(_in_units(query, unit), problem.match, False, math.hypot(*sigmas) ** -2)
+    best = problem.fit(best.pose, 4)
+    if not _is_supported_by_distances(best, ranged[0] | ranged[1]):
         return None
-    kind, pose = PoseKind.METRIC, best.pose.copy()
-    shared_sigma = max(sigma for sigma, side in zip(sigmas, ranged, strict=True) if side.any())
-    if two_sided:
-        if config.monocular or abs(math.log(scale)) > 3 * math.hypot(scale_sigma, *sigmas):
-            kind, shared_sigma = PoseKind.SIMILARITY, sigmas[1]
-        else:  # Both measure the same metres, so the truth lies between them.
-            pose[:3, 3] *= scale ** -(sigmas[1] ** 2 / (sigmas[0] ** 2 + sigmas[1] ** 2))
-            shared_sigma = sigmas[0] * sigmas[1] / math.hypot(*sigmas)
-    step = pose[:3, 3] @ pose[:3, :3] * shared_sigma
-    covariance[:3, :3] += np.outer(step, step)
-    if not (
-        _knows_rotation(covariance, config)
-        and largest_sigma(covariance[:3, :3]) <= config.max_translation_sigma
-        and (kind is PoseKind.METRIC or scale_sigma <= _MAX_SCALE_SIGMA)
-    ):
-        return None
-    pose[:3, 3] *= unit
-    units = np.array([unit] * 3 + [1.0] * 3)
-    estimate = Estimate(kind, pose, covariance[:6, :6] * np.outer(units, units), np.eye(6), best.inliers)
-    if kind is PoseKind.METRIC:
-        return estimate
-    return estimate._replace(scale=scale, scale_sigma=math.hypot(scale_sigma, *sigmas))
+    unit *= best.scale ** -((sigmas[1] / math.hypot(*sigmas)) ** 2)
+    shared_sigma = math.prod(sigmas) / math.hypot(*sigmas)
+    return _in_metres(PoseKind.METRIC, best, problem.covariance(best, rivals), unit, shared_sigma)
+
+
+def _in_metres(kind: PoseKind, fit: Fit, covariance: np.ndarray, unit: float, scale_sigma: float) -> Estimate:
+    pose, covariance = pose_of(fit.pose[:3, :3], unit * fit.pose[:3, 3]), _rescaled(covariance, unit)
+    stretch = scale_sigma * pose[:3, 3] @ pose[:3, :3]
+    covariance[:3, :3] += np.outer(stretch, stretch)
+    return Estimate(kind, pose, covariance, np.eye(6), fit.inliers)
 
 
 def _is_supported_by_distances(fit: Fit, ranged: np.ndarray) -> bool:
-    return np.count_nonzero(fit.inliers & ranged) >= max(LEAST_RANGED, _LEAST_INLIER_SHARE * np.count_nonzero(ranged))
+    return _is_supported(fit.points[:, ERROR]) and _is_supported(fit.points[ranged, ERROR], LEAST_RANGED)
 
 
 def _in_units(rays: np.ndarray, unit: float) -> np.ndarray:
     return rays * (1, 1, 1, 1, unit, 1 / unit)
 
 
-def _from_bearings(query: np.ndarray, match: np.ndarray, rotation: np.ndarray, config: PoseConfig) -> Estimate | None:
+def _from_bearings(query: np.ndarray, match: np.ndarray, rotation: np.ndarray) -> Estimate | None:
+    # Without distances, a narrow bundle has many explanations, and a search cannot be sure to find them all.
+    if min(largest_sigma(np.cov(rays[:, BEARING].T)) for rays in (query, match)) < _LEAST_SPREAD:
+        return None
     query, match = query.copy(), match.copy()
     query[:, RANGE] = match[:, RANGE] = 0
     problem = Problem(query, match, unit_baseline=True)
-    axes = _basis_along(match[:, BEARING].sum(axis=0))
-    best, *rivals = problem.search(pose_of(rotation, sign * axis) for axis in axes for sign in (1, -1)) or [None]
-    if best is None:
+    best, *rivals = problem.search(direction_starts(rotation, match)) or [None]
+    if best is None or not _is_supported(best.points[:, ERROR]):
         return None
-    best = problem.fit(best.pose, 4) if len(best.points) < len(query) else best
-    covariance = problem.covariance(best, rivals)[:6, :6]
-    if not (_is_supported(best.inliers) and _knows_rotation(covariance, config)):
-        return None
-    parallax = np.mean(_rotation_errors(query, match, rotation)[best.inliers] > INLIER_ERROR)
-    known = np.eye(6)
-    if parallax < _LEAST_PARALLAX_SHARE or math.degrees(largest_sigma(covariance[:3, :3])) > config.max_direction_sigma:
-        return Estimate(PoseKind.ROTATION, pose_of(best.pose[:3, :3], 0.0), covariance, known[:, 3:], best.inliers)
-    known[:3, :3] = _basis_along(best.pose[:3, 3] @ best.pose[:3, :3]).T
-    return Estimate(PoseKind.DIRECTION, best.pose, covariance, known[:, 1:], best.inliers)
+    parallax = np.mean(rotation_errors(query, match, rotation)[best.inliers] > _PARALLAX_ERROR)
+    kind = PoseKind.DIRECTION if parallax >= _LEAST_PARALLAX_SHARE else PoseKind.ROTATION
+    return Estimate(kind, best.pose, problem.covariance(best, rivals)[:6, :6], np.eye(6), best.inliers)

@@ -1,5 +1,6 @@
 """The best of several starting poses, and an honest covariance for it."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,21 +9,28 @@ import cv2
 import numpy as np
 
 from loopclosure.camera.pose_algebra import distance_between, turn_between
-from loopclosure.verification.pose.adjustment import ERROR, LEAST_WIDTH, UNKNOWNS, adjust, linearise
+from loopclosure.verification.pose.adjustment import ERROR, LEAST_WIDTH, RESIDUAL, UNKNOWNS, adjust, linearise
 from loopclosure.verification.pose.rays import CERTAINTY
+from loopclosure.verification.pose.starts import planar_starts
 
 INLIER_ERROR = 16.0  # Squared, in standard deviations.
 FIXED = 1e10  # The stiffness of a scale that is not estimated.
 
-_SEARCH_PAIRS, _SEARCH_ITERATIONS = 40, 14
-_FINAL_PAIRS, _FINAL_ITERATIONS = 300, 8
-_RIVALS = 3
-_RIVAL_MARGIN = 20.0  # A solution that costs this little more than the best may be the true one.
+_SEARCH_PAIRS, _SEARCH_ITERATIONS = 40, 12
+_FINAL_PAIRS, _FINAL_ITERATIONS = 200, 8
+_FINALISTS = 3
+# A solution whose cost is within this sum, plus this share of the best one's, may be the true one.
+_RIVAL_MARGIN, _RIVAL_SHARE = 20.0, 0.35
 _SAME_SOLUTION = 0.01
-_DISTRUSTED_PAIRS = 2
-# Corners on one object or one pyramid level err together, and robust weights cost some efficiency.
-_INFLATION = 3.0
-_LEAST_VARIANCE = 0.05
+_IGNORED, _DOUBTED_SHARE, _MOST_DOUBTED = 2, 1 / 4, 10
+# Variances are in units of a ray's nominal noise. A few pairs cannot prove theirs to be small.
+_USUAL_VARIANCE, _USUAL_WEIGHT = 0.5, 8
+# Pixel rounding and sensor noise leave this much. The rest is calibration, blur and rolling shutter, which neighbouring
+# corners share, so that it averages out no better than this many pairs would.
+_INDEPENDENT_VARIANCE, _INDEPENDENT_PATCHES = 0.15, 20
+_ROBUST_LOSS = 1.5
+_FEW_PAIRS = 20  # With so few, errors are far from Gaussian, and the covariance is doubled.
+_POSE = np.s_[:UNKNOWNS, :UNKNOWNS]
 
 
 class Fit(NamedTuple):
@@ -60,36 +68,51 @@ class Problem:
     def search(self, starts: Iterable[np.ndarray]) -> list[Fit]:
         """The best solution, then any different ones that fit nearly as well."""
         sample, final = self.thinned(_SEARCH_PAIRS), self.thinned(_FINAL_PAIRS)
-        rough = _distinct([sample.fit(start, _SEARCH_ITERATIONS) for start in starts], 2 * _RIVAL_MARGIN)
-        return _distinct([final.fit(fit.pose) for fit in rough[:_RIVALS]], _RIVAL_MARGIN)
+        rough = _contenders([sample.fit(start, _SEARCH_ITERATIONS) for start in starts], 2)
+        fits = _contenders([final.fit(fit.pose) for fit in rough[:_FINALISTS]])
+        if self.unit_baseline and fits:
+            planar = planar_starts(final.query[fits[0].inliers], final.match[fits[0].inliers])
+            fits = _contenders(fits + [final.fit(start) for start in planar])
+        return [self.fit(fits[0].pose, 3), *fits[1:]] if fits and final is not self else fits
 
     def covariance(self, fit: Fit, rivals: Iterable[Fit] = ()) -> np.ndarray:
         """(7, 7), wide enough to reach each rival."""
         points = np.empty((len(self.query), 3))
-        normals = linearise(self.query, self.match, fit.pose, fit.scale, 0.0, points)[:, :UNKNOWNS, :UNKNOWNS]
-        normals = normals.reshape(len(points), -1)
+        normals = linearise(self.query, self.match, fit.pose, fit.scale, 0.0, points).reshape(len(points), -1)
         errors = points[:, ERROR]
         weights = (errors < INLIER_ERROR) * LEAST_WIDTH / (LEAST_WIDTH + errors)
-        prior = np.diag([1e-2] * 6 + [self.scale_stiffness + 1e-2])
+        prior = np.diag([1e-2] * 6 + [self.scale_stiffness + 1e-2, 0.0])
         if self.unit_baseline:
             direction = fit.pose[:3, 3] @ fit.pose[:3, :3]
             prior[:3, :3] += 1e8 * np.outer(direction, direction)
-        # A pose that rests on one or two pairs may rest on wrong matches, so the most decisive do not count.
-        leverage = weights * (normals @ np.linalg.inv(prior + (weights @ normals).reshape(prior.shape)).ravel())
-        weights[np.argsort(leverage)[-_DISTRUSTED_PAIRS:]] = 0
-        measurements = 1.0 + (self.query[:, CERTAINTY] > 0) + (self.match[:, CERTAINTY] > 0)
-        variance = max(weights @ errors / max(weights @ measurements - UNKNOWNS, 1.0), _LEAST_VARIANCE)
-        covariance = np.linalg.inv(prior + (weights @ normals).reshape(prior.shape) / (variance * _INFLATION))
+        total = (weights @ normals).reshape(prior.shape)
+        measurements = weights @ (1.0 + (self.query[:, CERTAINTY] > 0) + (self.match[:, CERTAINTY] > 0))
+        freedom, count = max(measurements - UNKNOWNS, 0.0), weights.sum()
+        variance = (weights @ errors + _USUAL_WEIGHT * _USUAL_VARIANCE) / (freedom + _USUAL_WEIGHT)
+        shared = max(variance - _INDEPENDENT_VARIANCE, 0.0) * count / _INDEPENDENT_PATCHES
+        variance = _ROBUST_LOSS * variance * (1 + _FEW_PAIRS / (count + 1)) + shared
+        # A pose that rests on a few pairs may rest on wrong matches. The most decisive do not count,
+        # and the covariance reaches to where the pose would go without some more.
+        leverage = np.zeros_like(prior)
+        leverage[_POSE] = np.linalg.inv((prior + total)[_POSE])
+        decisive = np.argsort(-weights * (normals @ leverage.ravel()))
+        doubted = min(math.ceil(_DOUBTED_SHARE * len(points)), _MOST_DOUBTED)
+        ignored, lost = (
+            (weights[pairs] @ normals[pairs]).reshape(prior.shape)
+            for pairs in (decisive[:_IGNORED], decisive[:doubted])
+        )
+        shift = np.linalg.solve((prior + total - lost)[_POSE], lost[:UNKNOWNS, RESIDUAL])
+        covariance = np.linalg.inv((prior + (total - ignored) / variance)[_POSE]) + np.outer(shift, shift)
         for rival in rivals:
             gap = _offset(fit, rival)
             covariance += np.outer(gap, gap)
         return covariance
 
 
-def _distinct(fits: list[Fit], margin: float) -> list[Fit]:
+def _contenders(fits: list[Fit], leniency: float = 1) -> list[Fit]:
     kept: list[Fit] = []
     for fit in sorted(fits, key=lambda fit: fit.cost):
-        if kept and fit.cost > kept[0].cost + margin:
+        if kept and fit.cost > kept[0].cost + leniency * (_RIVAL_MARGIN + _RIVAL_SHARE * kept[0].cost):
             break
         gaps = (turn_between(fit.pose, other.pose) + 0.2 * distance_between(fit.pose, other.pose) for other in kept)
         if np.isfinite(fit.pose).all() and all(gap > _SAME_SOLUTION for gap in gaps):

@@ -210,7 +210,7 @@ def cut(path, share):
     with file.open("rb+") as stream:
         stream.truncate(int(file.stat().st_size * share))
     if path.is_dir():
-        (path / "metadata.yaml").unlink()
+        (path / "metadata.yaml").unlink(missing_ok=True)
 
 
 def rvl(depth):

@@ -1,0 +1,121 @@
+"""Speed and memory of replaying a large bag. The times are wall-clock, so they need two idle cores.
+
+python -m tools.benchmarks.replay IMAGE_FOLDER... [--gigabytes 2]
+The bag holds the folders' pictures as 640x480 bgr8, mirrored and inverted on later passes so that few places repeat.
+"""
+
+import argparse
+import json
+import logging
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from loopclosure import KeyframeSelector, LoopDetector
+from loopclosure.sources import open_source
+from loopclosure.sources.images import list_images, read_image
+
+SIZE = (640, 480)
+EVERY_FRAME = {"selection": {"every_frame": True}}
+
+
+def pictures(folders: list[Path]) -> Iterator[np.ndarray]:
+    for lap in count():
+        for file in (file for folder in folders for file in list_images(folder)):
+            image = cv2.resize(read_image(file), SIZE)
+            image = 255 - image if lap & 2 else image
+            yield image[:, ::-1] if lap & 1 else image
+
+
+def record(folder: Path, images: Iterator[np.ndarray], others_per_frame: int, container: str) -> Path:
+    from tests.sources.bagging import EPOCH, SECOND, messages_for, write_bag
+
+    build = messages_for(container)
+    chatter = build.new("std_msgs/String", "x" * 300)
+
+    def entries() -> Iterator[tuple[str, int, Any]]:
+        for position, image in enumerate(images):
+            stamp = EPOCH + position * SECOND // 30
+            yield "/camera/image_raw", stamp, build.encoded(stamp, image, "bgr8")
+            yield from [("/chatter", stamp, chatter)] * others_per_frame
+
+    return write_bag(folder, container, entries(), chunk_bytes=768 * 1024)
+
+
+def alone(bag: Path) -> dict[str, float]:
+    """Seconds that decoding, selection and detection take, each by itself on one thread."""
+    cv2.setNumThreads(1)
+    seconds = dict.fromkeys(("decoding", "selection", "detection"), 0.0)
+    selector = KeyframeSelector()
+    with LoopDetector() as detector, open_source(bag) as source:
+        frames = iter(source)
+        while True:
+            start = time.perf_counter()
+            batch = [frame.image for frame in islice(frames, 100)]
+            seconds["decoding"] += time.perf_counter() - start
+            for name, step in (("selection", selector.offer), ("detection", detector.add)):
+                start = time.perf_counter()
+                for image in batch:
+                    step(image)
+                seconds[name] += time.perf_counter() - start
+            if not batch:
+                return seconds
+
+
+def replayed(bag: Path, cores: int) -> dict[str, float]:
+    """From a process of its own, which may use that many cores."""
+    command = [sys.executable, "-m", __spec__.name, "--child", str(cores), str(bag)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def child(bag: Path, cores: int) -> None:
+    from loopclosure.replay import replay
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    with tempfile.TemporaryDirectory() as out:
+        start = time.perf_counter()
+        summary = replay(bag, out, EVERY_FRAME)
+        whole = time.perf_counter() - start
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(json.dumps({"frames": summary.seconds, "whole": whole, "megabytes": megabytes}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--gigabytes", type=float, default=2)
+    parser.add_argument("--container", default="ros1", help="ros1, ros1-lz4, sqlite3, mcap, mcap-storage, ...")
+    parser.add_argument("--child", type=int, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
+    if arguments.child:
+        return child(arguments.folders[0], arguments.child)
+    frames = int(arguments.gigabytes * 1e9 / (3 * SIZE[0] * SIZE[1]))
+    with tempfile.TemporaryDirectory() as folder:
+        bag = record(Path(folder), islice(pictures(arguments.folders), frames), 10, arguments.container)
+        one, two = replayed(bag, 1), replayed(bag, 2)
+        parts = alone(bag)
+    with tempfile.TemporaryDirectory() as folder:
+        busy = replayed(record(Path(folder), islice(pictures(arguments.folders), frames), 100, arguments.container), 2)
+    print(
+        f"{frames} frames; alone, ms a frame:", ", ".join(f"{name} {1e3 * s / frames:.2f}" for name, s in parts.items())
+    )
+    for name, key in (("the frames", "frames"), ("with start-up and the report", "whole")):
+        print(f"{name}: {one[key]:.2f} s on one core, {two[key]:.2f} s on two; {one[key] / two[key]:.2f} times as fast")
+    longer = max(parts["decoding"], parts["detection"])
+    print(f"replay on two cores takes {two['frames'] / longer:.2f} times the longer of decoding and detection")
+    print(f"peak memory: {two['megabytes']:.0f} MB; with ten times the other messages, {busy['megabytes']:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -27,8 +27,6 @@ class Context(NamedTuple):
 
 
 def checked_context(id: Any, stamp_ns: Any, odometry: Any, odometry_reset: Any, covisible: Any) -> Context:
-    if covisible is not None and (not isinstance(covisible, Iterable) or getattr(covisible, "ndim", 1) != 1):
-        raise InputError(f"covisible must be a flat collection of ids, not {type(covisible).__name__}")
     if not isinstance(odometry_reset, bool | np.bool_):
         raise InputError(f"odometry_reset must be True or False, not {type(odometry_reset).__name__}")
     return Context(
@@ -36,8 +34,14 @@ def checked_context(id: Any, stamp_ns: Any, odometry: Any, odometry_reset: Any, 
         None if stamp_ns is None else int64("stamp_ns", stamp_ns),
         None if odometry is None else checked_placement(odometry, "odometry"),
         bool(odometry_reset),
-        () if covisible is None else tuple(sorted({int64("a covisible id", other) for other in covisible})),
+        () if covisible is None else checked_ids("covisible", covisible),
     )
+
+
+def checked_ids(name: str, ids: Any) -> tuple[int, ...]:
+    if not isinstance(ids, Iterable) or getattr(ids, "ndim", 1) != 1:
+        raise InputError(f"{name} must be a flat collection of ids, not {type(ids).__name__}")
+    return tuple(sorted({int64(f"each of {name}", id) for id in ids}))
 
 
 def int64(name: str, value: Any) -> int:

@@ -22,12 +22,10 @@ def stored_places(store: MapStore, config: Config) -> Places:
     from loopclosure.places import Places
 
     scenes, names = dict(store.attachments(SCENE)), dict(store.attachments(NAME))
-    rows = (
-        (key, previous, scenes.get(key), names[key].decode() if key in names else None)
-        for key, previous in store.sequence()
-    )
+    previous = dict(store.sequence())
+    rows = ((key, previous[key], scenes.get(key), names[key].decode() if key in names else None) for key in previous)
     places = Places(config.scenes)
-    places.restore(rows, store.linked_keyframes())
+    places.restore(rows, (pair for pair in store.linked_keyframes() if pair[0] in previous and pair[1] in previous))
     return places
 
 
@@ -37,20 +35,23 @@ class Extras:
         self._labeller: Labeller | None = None
         self.places: Places | None = None
         self.night: LearnedRecogniser | None = None
-        if getattr(config.scenes, "enabled", False):
+        if config.scenes.enabled:
             from loopclosure import places
 
             self._labeller, self.places = places.Labeller(config.scenes), places.Places(config.scenes)
-        if getattr(config.learned, "enabled", False):
+        if config.learned.enabled:
             from loopclosure.detector import learned
 
             self.night = learned.LearnedRecogniser(config, lambda key: store.attachment(key, TOKENS) or b"")
 
     def restore(self) -> None:
         if self.places is not None or self._store.has_attachments(SCENE) or self._store.has_attachments(NAME):
-            self.places = stored_places(self._store, self._config)
+            self.restore_places()
         if self.night is not None:
             self.night.restore(self._learned_rows())
+
+    def restore_places(self) -> None:
+        self.places = stored_places(self._store, self._config)
 
     def _learned_rows(self) -> Iterator[tuple[int, int | None, bytes]]:
         previous = dict(self._store.sequence())

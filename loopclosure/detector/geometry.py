@@ -17,6 +17,7 @@ from loopclosure.verification.matching import match_views
 from loopclosure.verification.pose import Estimate, estimate_pose, ranging, rays_of, scene_distance
 from loopclosure.verification.pose.fitting import Problem
 from loopclosure.verification.pose.rays import RANGE
+from loopclosure.verification.pose.subpixel import align_patches
 from loopclosure.verification.view import View
 
 _FARTHEST_NEIGHBOUR = 16  # Keyframes.
@@ -113,10 +114,13 @@ def _neighbours(memory: Memory, seen: Seen) -> Iterator[Keyframe]:
                 yield other
 
 
-def warm_up_poses() -> None:
+def warm_up_poses(rig: Rig) -> None:
     """Compile or load every kernel that a pose needs."""
     rays = np.array([[0.0, 0.0, 1.0, 1.0, 1.0, 1.0]])
     problem = Problem(rays, rays)
     problem.covariance(problem.fit(np.eye(4), 0))
     view = View(Features(np.zeros((2, 2)), np.zeros((2, 32), np.uint8), (1, 1)))
     match_views(view, view)
+    if len(rig) > 1:
+        image = np.zeros((1, 1), np.uint8)
+        align_patches(image, image, np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0))

@@ -13,7 +13,7 @@ import numpy as np
 from loopclosure.camera import Camera, Rig
 from loopclosure.camera.pose_algebra import unscaled
 from loopclosure.config import Config, ConfigSource
-from loopclosure.detector.arguments import checked_placement, checked_rig, int64
+from loopclosure.detector.arguments import checked_ids, checked_placement, checked_rig, int64
 from loopclosure.detector.journal import Journal
 from loopclosure.detector.memory import Memory, VocabularySource
 from loopclosure.errors import InputError, MapError
@@ -110,6 +110,15 @@ class KeyframeMap:
                 return {}
             names = self._store.names()
             return {place: [names[key] for key in keys if key in names] for place, keys in places.members().items()}
+
+    def name_place(self, name: str | None, ids: Iterable[int], session: int | None = None) -> None:
+        """Name the place of some keyframes, or with None take their name away. Results then carry it."""
+        from loopclosure.detector.naming import set_name
+
+        with self._lock:
+            self._require_open(to_write=True)
+            set_name(self._store, [self._keyframe(id, session).key for id in checked_ids("ids", ids)], name)
+            self._memory.extras.restore_places()
 
     def graph(self) -> nx.MultiDiGraph:
         """A snapshot: nodes (session, id), and edges keyed "sequence", "covisible" and "loop"."""

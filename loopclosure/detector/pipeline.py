@@ -49,7 +49,7 @@ class LoopDetector(KeyframeMap):
         self._preparer = Preparer(self.vocabulary, self.config, self.rig)
         self._memory.recogniser.warm_up()
         if self.rig is not None:
-            warm_up_poses()
+            warm_up_poses(self.rig)
 
     def extract(self, image: np.ndarray, mask: np.ndarray | None = None) -> Features:
         """The features that `add` would find in a grey or BGR image."""

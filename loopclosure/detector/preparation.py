@@ -14,9 +14,7 @@ from loopclosure.features.extraction import extractor_for
 from loopclosure.features.image import checked_mask, to_grey
 from loopclosure.store import Observation, Ranges, Shot
 from loopclosure.store.codec import checksum
-from loopclosure.verification.matching import match_views
-from loopclosure.verification.pose import ranging, rays_of
-from loopclosure.verification.view import View
+from loopclosure.verification.pose import ranging
 from loopclosure.vocabulary import Vocabulary
 
 MAX_CAMERAS = 16
@@ -42,7 +40,7 @@ class Preparer:
         self._check_cameras(len(parts))
         if right is not None and len(parts) > 1:
             raise InputError("right goes with a single frame, and not with a list of several cameras' frames")
-        shots = tuple(self._shot(camera, *part, right) for camera, part in enumerate(parts))
+        shots = tuple(self._shot(camera, *part, right, image) for camera, part in enumerate(parts))
         if image is not None and to_grey(image).shape[::-1] != shots[0].features.image_size:
             raise InputError("image must have the size of the first camera's features")
         digest = _digest(parts[0][0] if image is None else image) if len(shots[0].features) else 0
@@ -67,7 +65,7 @@ class Preparer:
         self._check_features(camera, shot.features)
         return shot
 
-    def _shot(self, index: int, frame: Any, depth: Any, points3d: Any, mask: Any, right: Any) -> Shot:
+    def _shot(self, index: int, frame: Any, depth: Any, points3d: Any, mask: Any, right: Any, image: Any) -> Shot:
         shot = self._features(index, frame, mask)
         given = [
             name for name, value in (("points3d", points3d), ("depth", depth), ("right", right)) if value is not None
@@ -82,7 +80,7 @@ class Preparer:
         if depth is not None:
             measured.append(self._from_depth(camera, shot.features, depth))
         if right is not None:
-            measured.append(self._from_stereo(self._rig, shot.features, right))
+            measured.append(self._from_stereo(self._rig, shot.features, frame if image is None else image, right))
         values = measured[0][0]
         for other, _ in measured[1:]:
             values = np.where(values[:, 1:] > 0, values, other)
@@ -99,13 +97,16 @@ class Preparer:
         along_ray = self._config.pose.depth_along_ray or isinstance(camera, Equirectangular)
         return ranging.from_depth(camera, features, depth, _MILLIMETRE if depth.dtype == np.uint16 else 1.0, along_ray)
 
-    def _from_stereo(self, rig: Rig, left: Features, frame: Any) -> ranging.Measured:
+    def _from_stereo(self, rig: Rig, left: Features, frame: Any, right: Any) -> ranging.Measured:
         if len(rig) < 2 or not rig.first_T_cameras[1][:3, 3].any():
             raise InputError("right needs a rig of two cameras with a baseline between them")
-        right = self._features(1, frame, None).features
-        pairs = match_views(View(left), View(right), *ranging.STEREO_MATCHING)
-        own, other = rays_of(rig[0], left, pairs[:, 0]), rays_of(rig[1], right, pairs[:, 1])
-        return ranging.from_stereo(own, other, rig.first_T_cameras[1], pairs[:, 0], len(left))
+        features = self._features(1, right, None).features
+        images = (
+            (to_grey(frame), to_grey(right))
+            if isinstance(frame, np.ndarray) and isinstance(right, np.ndarray)
+            else None
+        )
+        return ranging.from_stereo(rig, left, features, images)
 
 
 def _per_camera(frame: Any, **others: Any) -> list[tuple[Any, ...]]:

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from loopclosure.camera.rigid import quaternion_of
+from loopclosure.errors import MapError, OutputError
 from loopclosure.files import replacing
 from loopclosure.results import PoseKind
+from loopclosure.store import MapStore
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -43,6 +45,28 @@ def write_g2o(graph: nx.MultiDiGraph, path: str | os.PathLike[str]) -> dict[tupl
             lines.append(f"EDGE_SE3:QUAT {vertex[older]} {vertex[newer]} {_pose_text(edge['pose'])} {numbers}")
     _write(lines, path)
     return vertex
+
+
+def export_map(path: Path, out: Path, session: int | None) -> int:
+    """Write a map's graph to a .g2o file, or its poses to a TUM file. Returns the number of poses."""
+    from loopclosure.graph.network import keyframe_graph
+
+    if out.exists():
+        raise OutputError(f"{out} already exists; choose a new name for the result")
+    with MapStore(path, read_only=True) as store:
+        graph = keyframe_graph(
+            list(store.keyframes() if session is None else store.keyframes_of(session)), list(store.links())
+        )
+    nodes = [node for _, node in graph.nodes(data=True) if node["pose"] is not None]
+    if not nodes:
+        raise MapError(
+            f"{store.name} has no poses{'' if session is None else f' in session {session}'}; they come from odometry"
+        )
+    if out.suffix.lower() == ".g2o":
+        write_g2o(graph, out)
+    else:
+        write_tum((node["stamp_ns"] for node in nodes), (node["pose"] for node in nodes), out)
+    return len(nodes)
 
 
 def _pose_text(pose: np.ndarray) -> str:

@@ -36,6 +36,7 @@ def keyframe_graph(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> nx.M
         information = np.diag(step.sigmas**-2)
         graph.add_edge(node[step.earlier], node[step.later], "sequence", pose=step.pose, information=information)
     # Where several cameras close one loop, the edge is the strongest of them.
+    links = [link for link in links if link.query in node and link.match in node]
     for link in sorted(links, key=lambda link: (link.pose is not None, link.score)):
         graph.add_edge(
             node[link.match],

@@ -37,6 +37,10 @@ class MapReader:
     def __len__(self) -> int:
         return int(self._number("SELECT count(*) FROM keyframes"))
 
+    @property
+    def format_version(self) -> int:
+        return int(self._number("PRAGMA user_version"))
+
     def meta(self, name: str) -> int:
         return int(self._number("SELECT value FROM meta WHERE name = ?", name) or 0)
 

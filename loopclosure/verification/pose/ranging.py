@@ -7,13 +7,16 @@ import math
 
 import numpy as np
 
-from loopclosure.camera import Camera
+from loopclosure.camera import Camera, Rig
 from loopclosure.camera.pose_algebra import largest_sigma, pose_of, turn_between
 from loopclosure.errors import InputError
 from loopclosure.features import Features
+from loopclosure.verification.matching import match_views
 from loopclosure.verification.pose.adjustment import ERROR, FOUND_CERTAINTY, FOUND_NEARNESS
 from loopclosure.verification.pose.fitting import Problem
-from loopclosure.verification.pose.rays import NOISE
+from loopclosure.verification.pose.rays import BEARING, CORNER_SIGMA, NOISE, rays_of
+from loopclosure.verification.pose.subpixel import align_patches
+from loopclosure.verification.view import View
 
 Measured = tuple[np.ndarray, float]
 
@@ -22,8 +25,8 @@ _DEPTH_SIGMA, _DEPTH_SCALE_SIGMA = 0.01, 0.01
 _POINT_SIGMA, _POINT_SCALE_SIGMA = 0.02, 0.01
 _STEREO_SCALE_SIGMA, _ODOMETRY_SCALE_SIGMA = 0.015, 0.03
 
-STEREO_MATCHING = 70, 0.95  # The epipolar constraint sorts out what a stricter ratio test would.
-
+_STEREO_MATCHING = 70, 0.95  # The epipolar constraint sorts out what a stricter ratio test would.
+_PATCH_SIGMA = 0.3  # Of a refined disparity, in steps between a patch's samples.
 _NEAREST, _FARTHEST = 1e-6, 1e9
 _MAX_POINT_ANGLE = math.radians(5)
 _EPIPOLAR_ERROR = 9.0
@@ -77,19 +80,33 @@ def _triangulated(points: np.ndarray, chosen: np.ndarray, count: int, baseline: 
     return ranges
 
 
-def from_stereo(
-    own: np.ndarray, other: np.ndarray, own_T_other: np.ndarray, chosen: np.ndarray, count: int
-) -> Measured:
-    """`own` and `other` are paired rays, of the features `chosen` among `count`."""
-    baseline = float(np.linalg.norm(own_T_other[:3, 3]))
-    fit = Problem(other, own, unit_baseline=True).fit(pose_of(own_T_other[:3, :3], own_T_other[:3, 3] / baseline), 0)
-    return _triangulated(fit.points, chosen, count, baseline), _STEREO_SCALE_SIGMA
+def from_stereo(rig: Rig, left: Features, right: Features, images: tuple[np.ndarray, np.ndarray] | None) -> Measured:
+    """With both grey `images`, disparities are refined to a fraction of a pixel."""
+    pairs = match_views(View(left), View(right), *_STEREO_MATCHING)
+    own, other = rays_of(rig[0], left, pairs[:, 0]), rays_of(rig[1], right, pairs[:, 1])
+    sharpening = np.ones(len(pairs))
+    if images is not None:
+        level_pixels = own[:, NOISE] * (rig[0].focal / CORNER_SIGMA)
+        strides = np.maximum(level_pixels / 2, 1.0)
+        points = right.points[pairs[:, 1]].astype(float)
+        writable = (np.require(image, requirements="W") for image in images)
+        moved = align_patches(*writable, left.points[pairs[:, 0]].astype(float), points, strides)
+        other[:, BEARING] = rig[1].bearings(points)
+        sharpening[moved] = (level_pixels * (CORNER_SIGMA * math.sqrt(2) / _PATCH_SIGMA) / strides)[moved]
+    mount = rig.first_T_cameras[1]
+    baseline = math.hypot(*mount[:3, 3])
+    found = Problem(other, own, unit_baseline=True).fit(pose_of(mount[:3, :3], mount[:3, 3] / baseline), 0).points
+    found[:, FOUND_CERTAINTY] *= sharpening
+    return _triangulated(found, pairs[:, 0], len(left), baseline), _STEREO_SCALE_SIGMA
 
 
 def from_motion(
     own: np.ndarray, other: np.ndarray, own_T_other: np.ndarray, chosen: np.ndarray, count: int
 ) -> Measured | None:
-    """As `from_stereo`, but odometry is trusted for the length of the baseline alone. None if it does not fit."""
+    """From the paired rays of the features `chosen` among `count`. None if the odometry does not fit them.
+
+    Odometry is trusted only for the length of the baseline; the images know the rest better.
+    """
     baseline = float(np.linalg.norm(own_T_other[:3, 3]))
     if len(own) < _LEAST_PAIRS or baseline < _NEAREST:
         return None

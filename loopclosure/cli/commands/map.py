@@ -1,0 +1,110 @@
+"""`loopclosure map`: inspect, merge, reindex, label and export map files."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loopclosure.cli.console import out
+from loopclosure.cli.progress import stage_progress
+from loopclosure.errors import InputError
+
+app = typer.Typer(name="map", help="Inspect, merge, reindex, label and export map files.", no_args_is_help=True)
+
+MapFile = Annotated[Path, typer.Argument(help="A map that `run --map` or `LoopDetector(map=...)` made.")]
+NewMap = Annotated[Path, typer.Option("--out", help="The map to write. It must not exist yet.")]
+Settings = Annotated[str | None, typer.Option("--config", metavar="FILE|PRESET", help="Settings, as for `run`.")]
+Session = Annotated[int | None, typer.Option(help="Needed if the map has several sessions.")]
+
+
+@app.command()
+def info(
+    file: MapFile, check: Annotated[bool, typer.Option(help="Read all of the file to find damage.")] = True
+) -> None:
+    """Show what a map holds."""
+    from loopclosure.store import MapStore
+    from loopclosure.store.summary import describe
+
+    with MapStore(file, read_only=True) as store:
+        if check:
+            store.check()
+        for heading, value in describe(store):
+            out.print(f"{heading + ':':<12}{value}")
+
+
+@app.command()
+def merge(
+    files: Annotated[list[Path], typer.Argument(help="Maps with the same vocabulary. They are not changed.")],
+    target: NewMap,
+    config: Settings = None,
+    workers: Annotated[int | None, typer.Option(help="Local threads.", show_default="one per core")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Search on this dask cluster.")] = None,
+) -> None:
+    """Join maps into one, and find the loops between them."""
+    from loopclosure.merging import merge_maps
+
+    with stage_progress() as progress:
+        merged = merge_maps(files, target, config, scheduler, workers, progress)
+    out.print(f"{merged.loops} loops between the maps, {merged.constraints} of them with a full pose")
+    out.print(f"wrote {merged.keyframes} keyframes in {merged.sessions} sessions to {target}")
+
+
+@app.command()
+def reindex(
+    file: MapFile,
+    target: NewMap,
+    vocabulary: Annotated[Path | None, typer.Option(help="The new vocabulary.", show_default="the map's own")] = None,
+    config: Settings = None,
+) -> None:
+    """Copy a map to a new vocabulary. This also rescues what is whole of a damaged map."""
+    from loopclosure.merging import reindex_map
+
+    with stage_progress() as progress:
+        count = reindex_map(file, target, vocabulary, config, progress)
+    out.print(f"wrote {count} keyframes to {target}")
+
+
+@app.command()
+def label(
+    file: MapFile,
+    name: Annotated[str | None, typer.Argument(help="The name to give. Without one, the places are listed.")] = None,
+    place: Annotated[int | None, typer.Option(metavar="ID", help="Name this place of the list.")] = None,
+    keyframes: Annotated[tuple[int, int] | None, typer.Option(metavar="FIRST LAST", help="Name these ids.")] = None,
+    session: Session = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Take the name away instead.")] = False,
+    config: Settings = None,
+) -> None:
+    """List a map's places, or name one. Relocalising there then returns the name."""
+    from loopclosure.config import Config
+    from loopclosure.detector import naming
+    from loopclosure.store import MapStore
+
+    settings = Config.load(config)
+    if (name, place, keyframes, clear) == (None, None, None, False):
+        with MapStore(file, read_only=True) as store:
+            for found, members in naming.list_places(store, settings).items():
+                span = " to ".join(f"session {number} id {id}" for number, id in (members[0], members[-1]))
+                out.print(f"place {found.id}: {found.text or '(no label)'}; {len(members)} keyframes, {span}")
+        return
+    if (name is None) != clear or (place is None) == (keyframes is None):
+        raise InputError("give either a NAME or --clear, and either --place or --keyframes")
+    with MapStore(file) as store:
+        if place is not None:
+            keys = naming.keys_of_place(store, settings, place)
+        else:
+            assert keyframes is not None
+            keys = naming.keys_between(store, session, *keyframes)
+        naming.set_name(store, keys, name)
+    out.print(f"{'cleared' if clear else 'named'} {len(keys)} keyframes")
+
+
+@app.command()
+def export(
+    file: MapFile,
+    target: Annotated[Path, typer.Option("--out", help="A new .g2o file for the graph, or else a TUM trajectory.")],
+    session: Annotated[int | None, typer.Option(help="Only this session.", show_default="all")] = None,
+) -> None:
+    """Write a map's pose graph or its corrected trajectory."""
+    from loopclosure.graph.export import export_map
+
+    out.print(f"wrote {export_map(file, target, session)} poses to {target}")

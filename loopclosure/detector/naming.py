@@ -1,0 +1,44 @@
+"""The names that users give to places."""
+
+from collections.abc import Sequence
+
+from loopclosure.config import Config
+from loopclosure.detector.extras import NAME, stored_places
+from loopclosure.errors import InputError
+from loopclosure.places import clean_name
+from loopclosure.results import Place
+from loopclosure.store import MapStore
+
+
+def list_places(store: MapStore, config: Config) -> dict[Place, list[tuple[int, int]]]:
+    names = store.names()
+    return {place: [names[key] for key in keys] for place, keys in stored_places(store, config).members().items()}
+
+
+def keys_of_place(store: MapStore, config: Config, id: int) -> list[int]:
+    for place, keys in stored_places(store, config).members().items():
+        if place.id == id:
+            return keys
+    raise InputError(f"{store.name} has no place {id}; `loopclosure map label FILE` lists its places")
+
+
+def keys_between(store: MapStore, session: int | None, first: int, last: int) -> list[int]:
+    """The keyframes with ids from `first` to `last`. `session` may be left out if there is only one."""
+    sessions = list(store.sessions())
+    if session is None and len(sessions) > 1:
+        raise InputError(f"{store.name} has sessions {sessions[0]} to {sessions[-1]}; say which one with --session")
+    keys = [key for key, (own, id) in store.names().items() if session in (None, own) and first <= id <= last]
+    if not keys:
+        where = "" if session is None else f" in session {session}"
+        raise InputError(f"{store.name} has no keyframe with an id from {first} to {last}{where}")
+    return keys
+
+
+def set_name(store: MapStore, keys: Sequence[int], name: str | None) -> None:
+    """None takes the name away."""
+    if not isinstance(name, str | None):
+        raise InputError(f"a place's name must be text, not {type(name).__name__}")
+    data = None if name is None else clean_name(name).encode()
+    with store.writing():
+        for key in keys:
+            store.attach(key, {NAME: data})

@@ -10,7 +10,7 @@ class SceneConfig(Section):
     model: str | None = Field(default=None, description="A model made by `scene train`. Unset: the shipped one.")
     network: str | None = Field(
         default=None,
-        description="For a model with the learned encoding: a folder with DINOv2's `model.safetensors`. Unset: the hub.",
+        description="For the learned encoding: a folder with DINOv2's `model.safetensors`. Unset: the hub.",
     )
     place_keyframes: int = Field(
         default=40, ge=2, le=1000, description="The most keyframes of one visit that form a single place."

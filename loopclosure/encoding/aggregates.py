@@ -79,7 +79,7 @@ class Mixture:
         return sums
 
     def gradients(self, moments: np.ndarray) -> np.ndarray:
-        """Each region's Fisher vector before normalisation, as (regions, 2, K, D): by the means, then the deviations."""
+        """Unnormalised Fisher vectors, as (regions, 2, K, D): by the means, then by the deviations."""
         moments = np.require(moments, np.float32, "CW")
         if moments.shape[1:] != (len(self.weights), 2 * self.means.shape[1] + 1):
             raise InputError(f"moments of shape {moments.shape} are not from this mixture")

@@ -55,8 +55,8 @@ class Network:
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
         try:
             self._read_embedding(weights)
-            self.depth = 1 + max(int(name.split(".")[2]) for name in weights if name.startswith("encoder.layer."))
-            self._blocks = [_read_block(weights, f"encoder.layer.{layer}.") for layer in range(self.depth)]
+            depth = 1 + max(int(name.split(".")[2]) for name in weights if name.startswith("encoder.layer."))
+            self._blocks = [_read_block(weights, f"encoder.layer.{layer}.") for layer in range(depth)]
             self._scale, self._shift = weights["layernorm.weight"], weights["layernorm.bias"]
             finite = np.isfinite(self.tokens(np.zeros((1, 1), np.uint8))).all()
         except (KeyError, ValueError, IndexError, cv2.error) as error:
@@ -71,13 +71,13 @@ class Network:
         """The network in `folder`, or DINOv2-small from the Hugging Face hub."""
         return cls(read_weights(folder))
 
-    def tokens(self, grey: np.ndarray, depth: int | None = None) -> np.ndarray:
-        """The class token, then the GRID x GRID patch tokens row by row, after the first `depth` layers (all)."""
+    def tokens(self, grey: np.ndarray) -> np.ndarray:
+        """The class token, then the GRID x GRID patch tokens, row by row."""
         square = cv2.resize(grey, (GRID * self._patch,) * 2, interpolation=cv2.INTER_AREA)
         patches = square.reshape(GRID, self._patch, GRID, self._patch).swapaxes(1, 2).reshape(GRID * GRID, -1)
         tokens = self._start.copy()
         tokens[1:] += self._embed(patches.astype(np.float32))
-        for block in self._blocks[:depth]:
+        for block in self._blocks:
             tokens += _attend(block, _standardised(tokens))
             tokens += block.contract(_gelu(block.expand(_standardised(tokens))))
         return _standardised(tokens) * self._scale + self._shift

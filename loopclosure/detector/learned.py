@@ -1,0 +1,149 @@
+"""Recognising places across changes of light with DINOv2, beside the ordinary recogniser, whose word comes first."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from loopclosure.config import Config
+from loopclosure.detector.learned_evidence import TO_CONFIRM, Run, lookalike_level, remembered
+from loopclosure.detector.learned_index import LearnedIndex, Proposal
+from loopclosure.detector.learned_views import LearnedView, compact
+from loopclosure.detector.recognition import Comparison, Recognition, Step
+from loopclosure.features.image import checked_mask, to_grey
+from loopclosure.features.learned import Network
+from loopclosure.results import Check, Reason
+from loopclosure.scenes.patches import is_blank, scene_image
+
+# With this many inliers the features can see well, and their refusal stands.
+_FEATURES_SEE = 60
+
+
+class _State(NamedTuple):
+    """`undecided` are the keys that the ordinary recogniser holds, and `closed` those of the run that it accepted.
+
+    `ready` are confirmed learned loops that wait for its decision.
+    """
+
+    lookalikes: tuple[float, ...] = ()
+    run: Run | None = None
+    ready: tuple[Comparison, ...] = ()
+    undecided: frozenset[Any] = frozenset()
+    closed: frozenset[Any] = frozenset()
+
+    @property
+    def held(self) -> set[Any]:
+        held = (*(self.run.held if self.run else ()), *self.ready)
+        return {comparison.query_key for comparison in held} - self.closed | self.undecided
+
+
+class LearnedStep(NamedTuple):
+    key: int
+    recognition: Recognition
+    attachments: dict[str, bytes]
+    state: _State
+
+
+class LearnedRecogniser:
+    """`load(key)` gives a keyframe's "tokens" attachment. Only `commit`, `flush`, `remove` and `restore` change it."""
+
+    def __init__(self, config: Config, load: Callable[[int], bytes]) -> None:
+        self._network = Network.load(config.learned.model)
+        self._index, self._state = LearnedIndex(self._network.fingerprint, load), _State()
+
+    def describe(self, image: Any, mask: Any = None) -> LearnedView:
+        grey = to_grey(image)
+        mask = None if mask is None else checked_mask(mask, (grey.shape[1], grey.shape[0]))
+        tokens = compact(self._network.tokens(grey)[1:], mask)
+        return LearnedView(tokens, is_blank(scene_image(grey)) or not tokens.any())
+
+    def observe(self, key: int, view: LearnedView, step: Step, excluded: Collection[int] = ()) -> LearnedStep:
+        start, before, ordinary = time.perf_counter(), self._state, step.recognition
+        proposal = self._index.propose(key, view, lookalike_level(before.lookalikes), [*excluded, *step.recent], None)
+        run, lookalikes = before.run and before.run.missed(), before.lookalikes
+        if proposal:
+            found = proposal.comparison
+            if found.score > proposal.bar and not _contradicts(ordinary, proposal):
+                if before.run and before.run.match_key in proposal.place:
+                    run = before.run.extended(found, proposal.bar, view.tokens)
+                elif run is None:
+                    run = Run(found.match_key).extended(found, proposal.bar, view.tokens)
+            # A query is at one place at most, so every other place that it matches is a look-alike.
+            revisiting = run and (run.confirmed or not run.misses)
+            lookalikes = remembered(lookalikes, proposal.rival if revisiting else found.score)
+        state, released = _settled(before._replace(lookalikes=lookalikes, run=run), key, ordinary)
+        sightings = (*ordinary.sightings, *released)
+        accepted = {sighting.query_key for sighting in sightings}
+        reason, comparisons = ordinary.reason, ordinary.comparisons
+        if proposal:
+            bits = Check("learned evidence", run.bits if run and not run.misses else 0.0, TO_CONFIRM)
+            found = replace(proposal.comparison, checks=(*proposal.comparison.checks, bits))
+            if reason not in (Reason.ACCEPTED, Reason.HELD) and key in accepted | state.held:
+                reason = Reason.ACCEPTED if key in accepted else Reason.HELD
+                comparisons = (replace(found, reason=reason), *comparisons)
+            elif comparisons:
+                comparisons = (*comparisons, found)
+        expired = tuple(sorted(before.held - state.held - accepted))
+        seconds = {**ordinary.seconds, "learned matching": time.perf_counter() - start}
+        record = self._index.record(view, lookalike_level(lookalikes))
+        recognition = Recognition(reason, sightings, comparisons, expired, seconds)
+        return LearnedStep(key, recognition, {"learned": record, "tokens": view.tokens.tobytes()}, state)
+
+    def commit(self, step: LearnedStep) -> None:
+        self._index.add(step.key, step.attachments["learned"], step.attachments["tokens"])
+        self._state = step.state
+
+    def flush(self, sightings: Iterable[Comparison]) -> tuple[Comparison, ...]:
+        """The ordinary recogniser's last `sightings`, and the learned loops that waited for them in vain."""
+        state, sightings = self._state, tuple(sightings)
+        self._state = _State(state.lookalikes)
+        closed = {sighting.query_key for sighting in sightings}
+        return (*sightings, *(loop for loop in state.ready if loop.query_key not in closed))
+
+    def query(
+        self,
+        view: LearnedView,
+        recognition: Recognition,
+        excluded: Collection[int] = (),
+        allowed: Collection[int] | None = None,
+    ) -> Recognition:
+        """Adds the best place as a candidate. One frame cannot confirm it."""
+        proposal = self._index.propose(None, view, 0.0, excluded, allowed)
+        if not proposal:
+            return recognition
+        if proposal.comparison.score > proposal.bar and not recognition.sightings:
+            found = replace(proposal.comparison, reason=Reason.UNCONFIRMED)
+            reason = recognition.reason if recognition.reason is Reason.AMBIGUOUS else found.reason
+            return replace(recognition, reason=reason, comparisons=(found, *recognition.comparisons))
+        return replace(recognition, comparisons=(*recognition.comparisons, proposal.comparison))
+
+    def remove(self, key: int) -> None:
+        self._index.remove(key)
+
+    def restore(self, rows: Iterable[tuple[int, int | None, bytes]]) -> None:
+        self._index.restore(rows)
+
+
+def _contradicts(ordinary: Recognition, proposal: Proposal) -> bool:
+    """Whether the features see well, and either refuse this frame or put it somewhere else."""
+    best = ordinary.comparisons[0] if ordinary.comparisons else None
+    if best is None or len(best.pairs) < _FEATURES_SEE:
+        return False
+    return ordinary.reason not in (Reason.ACCEPTED, Reason.HELD) or best.match_key not in proposal.place
+
+
+def _settled(state: _State, key: int, ordinary: Recognition) -> tuple[_State, tuple[Comparison, ...]]:
+    """Release a confirmed run's loops, for those keyframes that the features, which give a pose, have not closed."""
+    closed = state.closed | {sighting.query_key for sighting in ordinary.sightings}
+    undecided = (state.undecided | ({key} if ordinary.reason is Reason.HELD else set())) - closed
+    undecided -= set(ordinary.expired)
+    run, ready = state.run, state.ready
+    if run and run.confirmed:
+        ready = (*ready, *(replace(loop, reason=Reason.ACCEPTED) for loop in run.held))
+        run = run._replace(held=())
+    released = tuple(loop for loop in ready if loop.query_key not in closed | undecided)
+    ready = tuple(loop for loop in ready if loop.query_key in undecided)
+    closed &= {loop.query_key for loop in run.held} if run else set()
+    return state._replace(run=run, ready=ready, undecided=undecided, closed=closed), released

@@ -1,14 +1,18 @@
 """The one way in which kernels are compiled, and the machine instructions that Numba lacks."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+logger = logging.getLogger(__name__)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
@@ -33,6 +37,25 @@ def float_kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A small helper that only kernels call."""
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+class _Announcer(event.Listener):
+    has_spoken = False
+
+    def on_start(self, _event: event.Event) -> None:
+        if not _Announcer.has_spoken:
+            _Announcer.has_spoken = True
+            logger.info("Compiling kernels for this CPU; they are cached for later runs (see `loopclosure warmup`).")
+
+    def on_end(self, _event: event.Event) -> None:
+        pass
+
+
+@contextmanager
+def announcing_compilation() -> Iterator[None]:
+    """Log, once, if the block has to compile a kernel rather than load it from the cache."""
+    with event.install_listener("numba:compile", _Announcer()):
+        yield
 
 
 @intrinsic

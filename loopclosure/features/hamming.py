@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from loopclosure.jit import kernel, vector_call, vector_pointer, vector_splat
+from loopclosure.jit import inline, kernel, popcount, vector_call, vector_pointer, vector_splat
 
 CODE_BITS = 256
 INDEX_BITS = 16  # A search result is `distance << INDEX_BITS | index`, so that `min` finds both at once.
@@ -40,6 +40,14 @@ def _projections(length: int) -> np.ndarray:
     return (directions - directions.mean(axis=0)).astype(np.float32)
 
 
+@inline
+def distance_between(code: np.ndarray, other: np.ndarray) -> int:
+    distance = 0
+    for word in range(8):
+        distance += popcount(np.uint32(code[word] ^ other[word]))
+    return distance
+
+
 @intrinsic
 def _search_block(_typing: Any, block: Any, codes: Any, among: Any, found: Any) -> Any:
     """`block` is uint32[8, BLOCK]. Fills `found`, uint32[2, BLOCK], from the rows `among` of `codes`.
@@ -64,7 +72,10 @@ def _search_block(_typing: Any, block: Any, codes: Any, among: Any, found: Any) 
                 differing = builder.bitcast(builder.xor(word, other), octets)
                 counts = builder.add(counts, vector_call(builder, "ctpop", differing))
             counts = builder.bitcast(counts, halves)
-            low, high = builder.and_(counts, halves([255] * halves.count)), builder.lshr(counts, halves([8] * halves.count))
+            low, high = (
+                builder.and_(counts, halves([255] * halves.count)),
+                builder.lshr(counts, halves([8] * halves.count)),
+            )
             counts = builder.bitcast(builder.add(low, high), words)
             distance = builder.add(counts, builder.shl(counts, words([INDEX_BITS] * BLOCK)))
             distance = builder.and_(distance, words([NOTHING ^ INDEX_MASK] * BLOCK))

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.encoding.pyramid import pyramid_cells
+from loopclosure.errors import MapError
 from loopclosure.features import Features
 from loopclosure.retrieval import postings
 from loopclosure.retrieval.voting import CELLS, TURNS, default_weights, vote
 from loopclosure.vocabulary import Vocabulary
 
+DAMAGED = "the map's index is damaged; `loopclosure map reindex` rebuilds it"
 _GROWTH = 1.2
 # A query reads this many postings, and some more for each stored view. Common words are left out first.
 _BUDGET, _BUDGET_PER_VIEW = 250_000, 12
@@ -56,6 +58,8 @@ class InvertedFile:
 
     def add(self, slots: Sequence[int], bags: Sequence[bytes | memoryview], views_to_come: int = 0) -> None:
         """Store packed bags. Knowing how many will follow saves growing each list again and again."""
+        if any(len(bag) % _PACKED.itemsize for bag in bags):
+            raise MapError(DAMAGED)
         packed = np.frombuffer(b"".join(bags), _PACKED)
         words, labels = self._words(packed), packed["word_and_tag"] & 0xFF
         counts = [len(bag) // _PACKED.itemsize for bag in bags]
@@ -69,14 +73,15 @@ class InvertedFile:
         self._views -= 1
 
     def similarities(self, bag: Bag, slots: int) -> np.ndarray:
-        """float32[slots]. It changes nothing, so several threads may call it at once."""
+        """float32[slots], from 0 to about 1 for a copy of the query. It changes nothing."""
         scores = np.zeros(slots, np.float32)
         budget = _BUDGET + _BUDGET_PER_VIEW * self._views
-        vote(self._table, *bag, self._trained_idf, self._views * self._live_idf, *self.weights, budget, scores)
+        ideal = vote(self._table, *bag, self._trained_idf, self._views * self._live_idf, *self.weights, budget, scores)
+        scores *= np.float32(1 / max(ideal, 1e-6))
         return scores
 
     def _words(self, packed: np.ndarray) -> np.ndarray:
         words = (packed["word_and_tag"] >> postings.TAG_BITS).view(np.int32)
         if words.max(initial=0) >= len(self._table):
-            raise ValueError("a stored word is not in the vocabulary")
+            raise MapError(DAMAGED)
         return words

@@ -97,5 +97,6 @@ def erase(table: np.ndarray, words: np.ndarray, slot: int) -> None:
 @kernel
 def release(table: np.ndarray) -> None:
     for word in range(len(table)):
-        _free(table[word, ADDRESS])
-        table[word, ADDRESS] = table[word, COUNT] = table[word, CAPACITY] = 0
+        if table[word, ADDRESS]:
+            _free(table[word, ADDRESS])
+            table[word, ADDRESS] = table[word, COUNT] = table[word, CAPACITY] = 0

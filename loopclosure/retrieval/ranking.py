@@ -44,11 +44,15 @@ class Ranking:
     def around(self, slot: int, behind: int, ahead: int) -> list[int]:
         """The available slots near one, in time order."""
         before, after = walk(self._links, slot, PREVIOUS, behind + 1), walk(self._links, slot, NEXT, ahead + 1)
-        return [near for near in before[:0:-1].tolist() + after.tolist() if self._available[near] >= 0]
+        return [near for near in before[:0:-1].tolist() + after.tolist() if self._available.item(near) >= 0]
+
+    def origins(self, slots: list[int]) -> set[int]:
+        """Some slots, and those that first showed their places."""
+        return {*slots, *self._links[slots, ORIGIN].tolist()}
 
     def visit(self, slot: int) -> set[int]:
         """Strike out the place around a slot, and return it: its slots, and those of earlier visits to them."""
         foot = self.level + max(self.spread, (float(self.similarities[slot]) - self.level) / 4)
         place = np.concatenate([slope(self._links, self.similarities, slot, way, foot) for way in (PREVIOUS, NEXT)])
         self._unvisited[place] = _UNAVAILABLE
-        return {*place.tolist(), *self._links[place, ORIGIN].tolist()}
+        return self.origins(place.tolist())

@@ -17,16 +17,18 @@ class Timeline:
     """Gives each view's key a slot, which is reused after removal, and links each camera's slots in time.
 
     A row of `links` holds a slot's PREVIOUS and NEXT slots, the ORIGIN slot that first showed its
-    place, and whether it is BLANK: too bare to show where the camera was.
+    place, and whether it is BLANK: too bare to show where the camera was. `lookalikes` has what different
+    places scored where each view was taken.
     """
 
     def __init__(self) -> None:
         self.slot_of: dict[int, int] = {}
         self.keys: list[int] = []
+        self.lookalikes: list[float] = []
         self.links = np.empty((256, 4), np.int32)
         self.vacant: list[int] = []
 
-    def add(self, key: int, previous_key: int | None, blank: bool) -> int:
+    def add(self, key: int, previous_key: int | None, blank: bool, lookalike: float) -> int:
         if not self.vacant:
             if len(self.keys) == MAX_SLOTS:
                 raise MapError(f"a map holds at most {MAX_SLOTS} images")
@@ -34,9 +36,10 @@ class Timeline:
                 self.links = np.concatenate([self.links, np.empty_like(self.links)])
             self.vacant.append(len(self.keys))
             self.keys.append(key)
+            self.lookalikes.append(lookalike)
         slot = self.slot_of[key] = self.vacant.pop()
         previous = NONE if previous_key is None else self.slot_of.get(previous_key, NONE)
-        self.keys[slot], self.links[slot] = key, (previous, NONE, slot, blank)
+        self.keys[slot], self.lookalikes[slot], self.links[slot] = key, lookalike, (previous, NONE, slot, blank)
         if previous != NONE:
             self.links[previous, NEXT] = slot
         return slot
@@ -44,6 +47,13 @@ class Timeline:
     def slots(self, keys: Iterable[int]) -> list[int]:
         """The slots of those keys that are still stored."""
         return [self.slot_of[key] for key in keys if key in self.slot_of]
+
+    def origin(self, slot: int) -> int:
+        return self.links.item(slot, ORIGIN)
+
+    def previous_key(self, key: int) -> int | None:
+        previous = self.links.item(self.slot_of[key], PREVIOUS)
+        return None if previous == NONE else self.keys[previous]
 
     def join(self, key: int, earlier_key: int) -> None:
         if key in self.slot_of and earlier_key in self.slot_of:

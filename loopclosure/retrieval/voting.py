@@ -68,11 +68,12 @@ def vote(
     by_cells: np.ndarray,
     budget: int,
     scores: np.ndarray,
-) -> None:
+) -> float:
     """Add each query feature's votes to `scores`, reading at most `budget` postings.
 
     `words` has a row of nearest words per feature. With a `live_count` of stored views, a word's idf
-    comes from the length of its list instead of `trained_idf`.
+    comes from the length of its list instead of `trained_idf`. Returns about what a copy of the query
+    would score.
     """
     flat, choices = words.ravel(), words.shape[1]
     chosen = _affordable(table, words, budget)
@@ -82,7 +83,7 @@ def vote(
     slots, votes = np.empty(longest * choices + 1, np.uint32), np.empty(longest * choices + 1, np.float32)
     scratch = np.full(_CHUNK + 64, len(by_distance), np.uint8)
     distances = scratch[64:]
-    hits = 0
+    hits, voters, ideal = 0, 0, 0.0
     for position, i in enumerate(chosen):
         if position + _AHEAD < len(chosen):
             coming_signatures, coming_labels = posting_list(table, flat[chosen[position + _AHEAD]])
@@ -113,12 +114,13 @@ def vote(
                     hits += 1 - again
                     slots[np.uint64(hits - 1)], votes[np.uint64(hits - 1)] = last_slot, last_vote
         if position + 1 == len(chosen) or chosen[position + 1] // choices != feature:
-            _cast(slots[:hits], votes[:hits], scores)
-            hits = 0
+            damping = _cast(slots[:hits], votes[:hits], scores)
+            hits, voters, ideal = 0, voters + 1, ideal + min(idf * damping, np.sqrt(idf))
+    return ideal * len(words) / max(voters, 1)
 
 
 @inline
-def _cast(slots: np.ndarray, votes: np.ndarray, scores: np.ndarray) -> None:
+def _cast(slots: np.ndarray, votes: np.ndarray, scores: np.ndarray) -> float:
     """A feature that resembles many views, as repeated texture and the robot's own body do, says little."""
     total = np.float32(1e-9)
     for weight in votes:
@@ -126,3 +128,4 @@ def _cast(slots: np.ndarray, votes: np.ndarray, scores: np.ndarray) -> None:
     damping = np.float32(1) / np.sqrt(total)
     for i in range(len(slots)):
         scores[slots[i]] += votes[i] * damping
+    return damping

@@ -2,28 +2,31 @@
 
 import numpy as np
 
+from loopclosure.features.hamming import distance_between
 from loopclosure.jit import inline, kernel
-from loopclosure.verification.view import X, Y
+from loopclosure.verification.view import Extent, X, Y
 
 _STILL = 3.5  # Pixels; a body vibrates a little.
+_CRISP = 40  # Bits. In a corridor, much stays at its pixel by chance, but does not look so alike.
+_SIGNS = 2
 _FINE, _COARSE = 24, 6  # Cells along a side of the image.
 
 
 @inline
-def _cell(geometry: np.ndarray, index: int, width: float, height: float, side: int) -> tuple[int, int]:
-    row, column = np.int64(geometry[Y, index] * (side / height)), np.int64(geometry[X, index] * (side / width))
+def _cell(geometry: np.ndarray, index: int, extent: Extent, side: int) -> tuple[int, int]:
+    row, column = np.int64(geometry[Y, index] * (side / extent[1])), np.int64(geometry[X, index] * (side / extent[0]))
     return min(max(row, 0), side - 1), min(max(column, 0), side - 1)
 
 
 @inline
-def _whole_view_is_still(still: np.ndarray, count: int, first: np.ndarray, width: float, height: float) -> bool:
+def _whole_view_is_still(still: np.ndarray, count: int, first: np.ndarray, extent: Extent) -> bool:
     """Fixtures hug the edges. Still matches wherever there are features, the middle included, are the scene."""
     cells = np.zeros((_COARSE, _COARSE), np.int32)
     for index in range(first.shape[1]):
-        cells[_cell(first, index, width, height, _COARSE)] += 1
+        cells[_cell(first, index, extent, _COARSE)] += 1
     held = np.zeros((_COARSE, _COARSE), np.bool_)
     for index in still[:count]:
-        held[_cell(first, index, width, height, _COARSE)] = True
+        held[_cell(first, index, extent, _COARSE)] = True
     textured = still_cells = middle = 0
     for row in range(_COARSE):
         for column in range(_COARSE):
@@ -34,27 +37,30 @@ def _whole_view_is_still(still: np.ndarray, count: int, first: np.ndarray, width
 
 
 @kernel
-def fixture_cells(pairs: np.ndarray, first: np.ndarray, second: np.ndarray, width: float, height: float) -> np.ndarray:
-    """The cells of a fine grid in and beside which matches stay at their pixel while the scene has changed."""
+def fixture_signs(
+    pairs: np.ndarray, codes: np.ndarray, first: np.ndarray, others: np.ndarray, second: np.ndarray, extent: Extent
+) -> np.ndarray:
+    """How many crisp matches near each cell of a fine grid stay at their pixel, although the scene has changed."""
     still, count = np.empty(len(pairs) + 1, np.int32), 0
     for i in range(len(pairs)):
         a, b = pairs[i, 0], pairs[i, 1]
-        still[count] = a
-        count += (first[X, a] - second[X, b]) ** 2 + (first[Y, a] - second[Y, b]) ** 2 < _STILL**2
-    fixed = np.zeros((_FINE, _FINE), np.bool_)
-    if count and not _whole_view_is_still(still, count, first, width, height):
+        if (first[X, a] - second[X, b]) ** 2 + (first[Y, a] - second[Y, b]) ** 2 < _STILL**2:
+            still[count] = a
+            count += distance_between(codes[a], others[b]) <= _CRISP
+    nearby = np.zeros((_FINE, _FINE), np.int32)
+    if count and not _whole_view_is_still(still, count, first, extent):
         for index in still[:count]:
-            row, column = _cell(first, index, width, height, _FINE)
+            row, column = _cell(first, index, extent, _FINE)
             for near_row in range(max(row - 1, 0), min(row + 2, _FINE)):
                 for near_column in range(max(column - 1, 0), min(column + 2, _FINE)):
-                    fixed[near_row, near_column] = True
-    return fixed
+                    nearby[near_row, near_column] += 1
+    return nearby
 
 
 @kernel
-def in_scene(geometry: np.ndarray, fixed: np.ndarray, width: float, height: float) -> np.ndarray:
-    """Which features lie outside the fixed cells."""
+def in_scene(geometry: np.ndarray, nearby: np.ndarray, extent: Extent) -> np.ndarray:
+    """Which features lie away from fixtures."""
     free = np.empty(geometry.shape[1], np.bool_)
     for index in range(len(free)):
-        free[index] = not fixed[_cell(geometry, index, width, height, _FINE)]
+        free[index] = nearby[_cell(geometry, index, extent, _FINE)] < _SIGNS
     return free

@@ -10,7 +10,7 @@ from loopclosure.verification.view import SCALE, X, Y
 
 _WITNESSES = 4
 _REACH = 100.0
-_SLACK, _STRETCH = 3.0, 0.15  # An offset may change by this many pixels, and by this share of its length.
+_SLACK, _STRETCH = 3.0, 0.2  # An offset may change by this many pixels, and by this share of its length.
 _BAND = 16.0
 _SAME_CORNER = 6.0  # One corner found on several pyramid levels is not its own witness.
 _CHUNK = 32

@@ -9,6 +9,7 @@ from loopclosure.jit import kernel
 
 X, Y, ANGLE, SCALE = range(4)
 MIN_FEATURES = 20
+Extent = tuple[float, float]
 
 
 class View:

@@ -21,9 +21,6 @@ class Comparison:
     learned: bool = False
 
 
-Sighting = Comparison
-
-
 @dataclass(frozen=True, eq=False)
 class Recognition:
     """`sightings` are accepted now, and may be of views that were held; `expired` views are given up."""

@@ -1,6 +1,5 @@
 """Retrieval, verification and acceptance, over the index of all stored views."""
 
-import math
 import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
@@ -10,25 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.config import Config
-from loopclosure.detector.recognition import lookalikes as L
-from loopclosure.detector.recognition import revisit as R
 from loopclosure.detector.recognition.findings import Comparison, Recognition
-from loopclosure.detector.recognition.lookalikes import Lookalikes
+from loopclosure.detector.recognition.lookalikes import UNKNOWN, Lookalikes
 from loopclosure.detector.recognition.records import Record
-from loopclosure.detector.recognition.revisit import Revisit
-from loopclosure.detector.recognition.search import Place, Search
+from loopclosure.detector.recognition.revisit import Claim
+from loopclosure.detector.recognition.search import Search
+from loopclosure.detector.recognition.tracking import Decision, Track
+from loopclosure.detector.recognition.warm_up import warm_up
 from loopclosure.features import Features
 from loopclosure.results import Check, Reason
 from loopclosure.retrieval.index import Bag, InvertedFile
 from loopclosure.retrieval.ranking import Ranking
-from loopclosure.retrieval.sequence import Evidence
 from loopclosure.retrieval.timeline import NONE, Timeline
-from loopclosure.verification.comparison import displacement, measure
+from loopclosure.verification.agreement import Agreement
+from loopclosure.verification.comparison import measure
 from loopclosure.verification.view import MIN_FEATURES, View
 from loopclosure.vocabulary import Vocabulary
 
-P = dict(hold=0.0, holdc=-0.5, amb=0.6, move=40.0, climb=3.0, copy=-1.0)
-LOG: list = []
+_LEAST_FOR_ONE_FRAME = 40.0
+_RESTORED_AT_ONCE = 512
 
 
 class Description(NamedTuple):
@@ -36,14 +35,12 @@ class Description(NamedTuple):
     bag: Bag
 
 
-class Track(NamedTuple):
-    last_key: int | None = None
-    evidence: Evidence = Evidence()
-    lookalikes: Lookalikes = Lookalikes()
-    revisits: tuple[Revisit, ...] = ()
-
-
 class Step(NamedTuple):
+    """What a new view recognised, and what `commit` will store.
+
+    `redundancy`, from 0 to 1, says how well another view covers it. `recent` are the keys not yet left.
+    """
+
     key: int
     track: int
     recognition: Recognition
@@ -54,13 +51,14 @@ class Step(NamedTuple):
 
 
 class Recogniser:
+    """`load` gives a stored view back. Only `describe` is safe beside a change; the caller locks the rest."""
+
     def __init__(self, vocabulary: Vocabulary, config: Config, load: Callable[[int], View]) -> None:
         self._vocabulary, self._settings, self._load = vocabulary, config.recognition, load
         self._index = InvertedFile(vocabulary, config.recognition.idf == "map")
         self._timeline = Timeline()
-        self._levels: dict[int, float] = {}
-        self._track_of: dict[int, int] = {}
         self._tracks: dict[int, Track] = {}
+        self._track_of: dict[int, int] = {}
 
     def describe(self, features: Features) -> Description:
         view = View(features)
@@ -69,145 +67,135 @@ class Recogniser:
             words = self._vocabulary.nearest_words(features.descriptors, self._settings.words_per_feature)
         return Description(view, Bag.of(features, view.codes, words))
 
-    def record(self, description: Description, lookalike: float = L.UNKNOWN) -> bytes:
+    def record(self, description: Description, lookalike: float = UNKNOWN) -> bytes:
         return Record(lookalike, description.view.is_blank(), description.bag.to_bytes()).to_bytes()
 
-    def _search(self, description, head, excluded, allowed):
-        line = self._timeline
-        similarities = self._index.similarities(description.bag, len(line.keys))
-        return Search(description.view, Ranking(line, similarities, head, excluded, allowed), line, self._load)
-
-    def _comparison(self, key, search, slot, reason=Reason.WEAK, checks=()):
-        a = search.measured[slot]
-        return Comparison(key, self._timeline.keys[slot], float(search.ranking.similarities[slot]), a.score, a.pairs, a.fault or reason, a.checks + checks)
-
     def observe(self, key: int, description: Description, track: int = 0, excluded: Collection[int] = ()) -> Step:
-        state, line = self._tracks.get(track, Track()), self._timeline
-        if len(description.view) < MIN_FEATURES or not line.slot_of:
-            reason = Reason.FEW_FEATURES if len(description.view) < MIN_FEATURES else Reason.NO_CANDIDATE
-            return Step(key, track, Recognition(reason), self.record(description, state.lookalikes.level()), 0.0, [], state._replace(last_key=key))
-        search = self._search(description, line.slot_of.get(state.last_key, NONE), excluded, None)
-        ranking = search.ranking
-        evidence = ranking.evidence(state.evidence)
-        revisits = [r for r in state.revisits if r.match_key in line.slot_of]
-        windows = [ranking.around(line.slot_of[r.match_key], 2, 3 + 2 * r.misses) for r in revisits]
-        search.verify_next_place()
-        if len(evidence.slots):
-            search.verify(int(evidence.slots[0]))
-        for r, window in zip(revisits, windows):
-            if window and not any(s in search.measured for s in window):
-                search.verify(max(window, key=ranking.similarities.__getitem__))
-        for _ in range(3):
-            if len(search.places) < 2:
-                search.verify_next_place()
+        """Recognise the next view of camera `track`. It changes nothing."""
+        state = self._tracks.get(track, Track())
+        if reason := self._why_not_search(description):
+            record = self.record(description, state.lookalikes.level())
+            return Step(key, track, Recognition(reason), record, 0.0, [], state._replace(last_key=key))
+        start = time.perf_counter()
+        search = self._search(key, description, self._head(track), excluded, None)
+        decision = Decision(search, state, self._settings, self._head_after)
+        retrieved = time.perf_counter()
+        decision.verify()
+        recognition, state = decision.conclude()
+        recognition.seconds.update(retrieval=retrieved - start, verification=time.perf_counter() - retrieved)
+        redundancy = min(float(search.ranking.similarities.max()), 1.0)
+        recent = [self._timeline.keys[slot] for slot in search.ranking.recent.tolist()]
+        return Step(
+            key, track, recognition, self.record(description, state.lookalikes.level()), redundancy, recent, state
+        )
+
+    def query(
+        self, description: Description, excluded: Collection[int] = (), allowed: Collection[int] | None = None
+    ) -> Recognition:
+        """Recognise a view from itself alone, among all stored views or the `allowed` ones. It changes nothing."""
+        if reason := self._why_not_search(description):
+            return Recognition(reason)
+        start = time.perf_counter()
+        search = self._search(None, description, NONE, excluded, allowed)
+        retrieved = time.perf_counter()
+        search.verify_places(self._settings.places + 1)
         if not search.places:
-            return Step(key, track, Recognition(Reason.NO_CANDIDATE), self.record(description, state.lookalikes.level()), 0.0, [], state._replace(last_key=key))
-        bar = state.lookalikes.bar(self._levels[line.keys[search.places[0].slot]]) * self._settings.strictness
-        for r, window in list(zip(revisits, windows))[:1]:
-            if max([search.measured[s].score for s in window if s in search.measured], default=0) < bar * 2 ** P["climb"]:
-                for s in ranking.around(line.slot_of[r.match_key], 0, 1 + r.misses)[-1:]:
-                    search.verify(s)
-        top = search.places[0]
-        if 0.5 * bar < top.agreement.score < bar * 2 ** P["climb"]:
-            for s in ranking.around(top.slot, 1, 1):
-                search.verify(s)
-        places = search.places
-        rival = places[1].agreement.score if len(places) > 1 else 0.0
-        top = places[0]
-        after, taken, sightings = [], set(), []
-        reason = top.agreement.fault or Reason.WEAK
-        todo = list(zip(revisits, windows))
-        for r, window in [*todo, (None, None)]:
-            if r is None:
-                if 0 in taken or top.agreement.score <= bar:
-                    break
-                index, r = 0, Revisit(line.keys[top.slot])
-            else:
-                index = next((i for i, p in enumerate(places) if (line.slot_of[r.match_key] in p.members or p.slot in window) and p.agreement.score), None)
-                if index is None:
-                    after.append(r.missed())
-                    continue
-                if index in taken:
-                    continue
-            taken.add(index)
-            place = places[index]
-            a = place.agreement
-            other = rival if index == 0 else top.agreement.score
-            bits = math.log2(a.score / max(bar, other * P["amb"] * 2))
-            match_key = line.keys[place.slot]
-            if match_key in self._track_of and match_key >= r.valley_key:
-                head = line.slot_of.get(self._tracks[self._track_of[match_key]].last_key, NONE)
-                valley = search.valley(place, head, bar)
-                if valley == NONE:
-                    reason = Reason.NO_CANDIDATE if index == 0 else reason
-                    continue
-                r = r._replace(valley_key=valley)
-            ambiguous = a.score > 2 * bar and other > P["amb"] * a.score
-            if a.fault is Reason.LAYOUT:
-                bits = min(bits, 0.0 if r.confirmed else P["copy"])
-            novelty = 1.0
-            if r.counted_key in line.slot_of and 0 < bits < R.ALONE:
-                moved = displacement(description.view, self._load(r.counted_key)) / P["move"]
-                novelty = min(moved, 1.0) if moved > 0.25 else 0.0
-            holds = index == 0 and not ambiguous and bits >= (P["holdc"] if r.confirmed else P["hold"])
-            sighting = replace(self._comparison(key, search, place.slot), reason=Reason.ACCEPTED)
-            r, released = r.extended(sighting, bits, novelty, holds).released()
-            sightings += released
-            after.append(r)
-            if index == 0:
-                reason = Reason.AMBIGUOUS if ambiguous else Reason.ACCEPTED if released and holds else Reason.HELD if holds and not r.is_over else reason
-        after = tuple(sorted((r for r in after if not r.is_over), key=lambda r: (not r.confirmed, -r.evidence)))[:3]
-        waiting = {h.query_key for r in after for h in r.held} | {h.query_key for h in sightings}
-        expired = tuple(h.query_key for r in state.revisits for h in r.held if h.query_key not in waiting)
-        lookalikes = state.lookalikes.including(rival) if len(places) > 1 else state.lookalikes
-        LOG.append((key, line.keys[top.slot], top.agreement, rival, bar, reason, [(r.match_key, round(r.evidence, 1), r.confirmed) for r in after], len(search.measured)))
-        comparisons = [self._comparison(key, search, p.slot) for p in places]
-        comparisons[0] = replace(comparisons[0], reason=reason)
-        recognition = Recognition(reason, tuple(sightings), tuple(comparisons), expired)
-        record = self.record(description, lookalikes.level())
-        return Step(key, track, recognition, record, 0.0, [line.keys[s] for s in ranking.recent], Track(key, evidence, lookalikes, after))
+            return Recognition(Reason.NO_CANDIDATE)
+        # The most similar view of a place need not be the one that matches best.
+        for place in search.places[:2]:
+            if place.agreement.score > search.places[0].agreement.score / 4:
+                for slot in search.ranking.around(place.slot, 1, 1):
+                    search.verify(slot)
+        best, *others = search.places
+        prior = self._timeline.lookalikes[best.slot]
+        found = self._alone(search.comparison(best), best.agreement, search.rival_of(best), Lookalikes().bar(prior))
+        seconds = {"retrieval": retrieved - start, "verification": time.perf_counter() - retrieved}
+        sightings = (found,) if found.reason is Reason.ACCEPTED else ()
+        return Recognition(found.reason, sightings, (found, *map(search.comparison, others)), (), seconds)
+
+    def compare(self, query: View, match: View) -> Comparison:
+        """Any two views, judged as `query` would in an environment of which nothing is known."""
+        agreement = measure(query, match)
+        found = Comparison(None, -1, 0.0, agreement.score, agreement.pairs, Reason.WEAK, agreement.checks)
+        return self._alone(found, agreement, 0.0, Lookalikes().bar())
+
+    def _alone(self, found: Comparison, agreement: Agreement, rival: float, bar: float) -> Comparison:
+        least = _LEAST_FOR_ONE_FRAME * self._settings.strictness
+        claim = Claim(found, agreement, rival, bar * self._settings.strictness)
+        if claim.is_ambiguous:
+            reason = Reason.AMBIGUOUS
+        elif claim.stands_alone(least):
+            reason = Reason.ACCEPTED
+        else:
+            reason = agreement.fault or (Reason.LAYOUT if found.score >= claim.needed_alone(least) else Reason.WEAK)
+        return replace(
+            found, reason=reason, checks=(*found.checks, Check("score", found.score, claim.needed_alone(least)))
+        )
+
+    def _why_not_search(self, description: Description) -> Reason | None:
+        if len(description.view) < MIN_FEATURES:
+            return Reason.FEW_FEATURES
+        return None if self._timeline.slot_of else Reason.NO_CANDIDATE
+
+    def _search(
+        self,
+        key: int | None,
+        description: Description,
+        head: int,
+        excluded: Collection[int],
+        allowed: Collection[int] | None,
+    ) -> Search:
+        similarities = self._index.similarities(description.bag, len(self._timeline.keys))
+        ranking = Ranking(self._timeline, similarities, head, excluded, allowed)
+        return Search(key, description.view, ranking, self._timeline, self._load)
+
+    def _head(self, track: int) -> int:
+        last_key = self._tracks[track].last_key if track in self._tracks else None
+        return NONE if last_key is None else self._timeline.slot_of[last_key]
+
+    def _head_after(self, key: int) -> int | None:
+        return self._head(self._track_of[key]) if key in self._track_of else None
 
     def commit(self, step: Step) -> None:
         self.restore([(step.key, self._tracks.get(step.track, Track()).last_key, step.record)], 1)
-        self._tracks[step.track] = step.state
-        self._track_of[step.key] = step.track
+        self._tracks[step.track], self._track_of[step.key] = step.state, step.track
 
     def join(self, query_key: int, match_key: int) -> None:
+        """Note an accepted loop. Visits that loops join are one place, and no rivals of each other."""
         self._timeline.join(query_key, match_key)
 
-    def query(self, description: Description, excluded: Collection[int] = (), allowed: Collection[int] | None = None) -> Recognition:
-        if len(description.view) < MIN_FEATURES:
-            return Recognition(Reason.FEW_FEATURES)
-        if not self._timeline.slot_of:
-            return Recognition(Reason.NO_CANDIDATE)
-        search = self._search(description, NONE, excluded, allowed)
-        for _ in range(3):
-            search.verify_next_place()
-        found = [self._comparison(None, search, p.slot) for p in search.places]
-        if not found:
-            return Recognition(Reason.NO_CANDIDATE)
-        if found[0].reason is Reason.WEAK and found[0].score > 40:
-            ambiguous = len(found) > 1 and found[1].score > 0.6 * found[0].score
-            found[0] = replace(found[0], reason=Reason.AMBIGUOUS if ambiguous else Reason.ACCEPTED)
-        return Recognition(found[0].reason, tuple(found[:1]) if found[0].reason is Reason.ACCEPTED else (), tuple(found))
-
     def flush(self) -> tuple[Comparison, ...]:
-        return ()
+        """Decide what is still held, and return what is accepted."""
+        released: list[Comparison] = []
+        for track, state in self._tracks.items():
+            released += [each for revisit in state.revisits for each in revisit.at_the_end()]
+            self._tracks[track] = state._replace(revisits=tuple(each._replace(held=()) for each in state.revisits))
+        return tuple(replace(each, reason=Reason.ACCEPTED) for each in released)
 
     def remove(self, key: int, record: bytes) -> None:
-        self._index.remove(self._timeline.remove(key), Record.from_bytes(record).bag)
+        bag, previous_key = Record.from_bytes(record).bag, self._timeline.previous_key(key)
+        self._index.remove(self._timeline.slot_of[key], bag)
+        slot = self._timeline.remove(key)
+        self._track_of.pop(key, None)
+        for track, state in self._tracks.items():
+            last_key = previous_key if state.last_key == key else state.last_key
+            self._tracks[track] = state._replace(last_key=last_key, evidence=state.evidence.without(slot))
 
-    def restore(self, rows: Iterable[tuple[int, int | None, bytes]], count: int, loops: Iterable[tuple[int, int]] = ()) -> None:
-        for key, previous, data in rows:
-            record = Record.from_bytes(data)
-            self._levels[key] = record.lookalike
-            self._index.add([self._timeline.add(key, previous, record.blank)], [record.bag])
-        for pair in loops:
-            self.join(*pair)
-
-    def compare(self, query: View, match: View) -> Comparison:
-        a = measure(query, match)
-        return Comparison(None, -1, 0.0, a.score, a.pairs, a.fault or Reason.WEAK, a.checks)
+    def restore(
+        self, rows: Iterable[tuple[int, int | None, bytes]], count: int, loops: Iterable[tuple[int, int]] = ()
+    ) -> None:
+        """Index `count` stored views, as (key, the same camera's previous key, record), and their loops' keys."""
+        rows = iter(rows)
+        while batch := list(islice(rows, _RESTORED_AT_ONCE)):
+            slots, bags = [], []
+            for key, previous_key, data in batch:
+                record = Record.from_bytes(data)
+                slots.append(self._timeline.add(key, previous_key, record.blank, record.lookalike))
+                bags.append(record.bag)
+            count -= len(batch)
+            self._index.add(slots, bags, count)
+        for query_key, match_key in loops:
+            self.join(query_key, match_key)
 
     def warm_up(self) -> None:
-        pass
+        warm_up(self._vocabulary)

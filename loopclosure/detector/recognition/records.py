@@ -4,6 +4,7 @@ import struct
 from typing import NamedTuple
 
 from loopclosure.errors import MapError
+from loopclosure.retrieval.index import DAMAGED
 
 RECORD_VERSION = 2
 _HEADER = struct.Struct("<f?")
@@ -22,6 +23,6 @@ class Record(NamedTuple):
     @classmethod
     def from_bytes(cls, data: bytes) -> "Record":
         if len(data) < _HEADER.size:
-            raise MapError("the map's index is damaged; `loopclosure map reindex` rebuilds it")
+            raise MapError(DAMAGED)
         lookalike, blank = _HEADER.unpack_from(data)
         return cls(lookalike, blank, memoryview(data)[_HEADER.size :])

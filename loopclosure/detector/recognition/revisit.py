@@ -4,58 +4,139 @@ A keyframe's evidence is log2(score / bar), in bits. A revisit adds up the evide
 matches follow each other through the map, and releases the held ones once the sum is high enough.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from loopclosure.detector.recognition.findings import Comparison
+from loopclosure.detector.recognition.lookalikes import FLOOR
+from loopclosure.results import Check, Reason
+from loopclosure.verification.agreement import WHOLE_LAYOUT, Agreement
 
-ALONE = 4.0  # Bits with which one keyframe needs no other.
-TO_CONFIRM = 7.0
-TO_CONTINUE = 1.5
-_MOST_PER_KEYFRAME = 3.0
-MISS = -0.7
-_DOUBT = -4.0  # Where a confirmed revisit ends.
 MAX_HELD = 30
+# Bits.
+_TO_CONFIRM, _PER_DOUBLED_BAR, _TO_CONTINUE = 9.0, 2.0, 1.5
+_MOST, _MISS, _COPY = 4.0, -0.7, -1.5
+_DEBT, _DISPROVED, _LEAST = -2.0, -4.0, -10.0
+_DOUBTFUL_SHARE = 0.4
+# Scores.
+_ALONE, _ALONE_IN_BARS = 80.0, 8.0
+_RIVAL_MARGIN, _EQUALLY_GOOD = 1.2, 0.6
+_TRACKED_BAR = 0.6  # A confirmed revisit tests one place, not the luckiest of the whole map.
+_PATIENCE = 10  # Keyframes without a match that a revisit outlives.
+
+
+class Claim(NamedTuple):
+    """A keyframe's best view of one place, the best score of any other place, and the environment's bar."""
+
+    sighting: Comparison
+    agreement: Agreement
+    rival: float
+    bar: float
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.agreement.score > 2 * self.bar and self.rival > _EQUALLY_GOOD * self.agreement.score
+
+    def bits(self, bar: float) -> float:
+        return math.log2(self.agreement.score / max(bar, _RIVAL_MARGIN * self.rival))
+
+    def needed_alone(self, least: float) -> float:
+        return max(least, _ALONE_IN_BARS * self.bar)
+
+    def stands_alone(self, least: float) -> bool:
+        return self.agreement.score >= self.needed_alone(least) and not self.agreement.is_doubtful
 
 
 class Revisit(NamedTuple):
     """`match_key` is the latest match, found `misses` keyframes ago. `evidence` counts since the last release.
 
-    `counted_key` is the last keyframe that added evidence, and `valley_key` a view that shows that the
-    camera has left the match.
+    `counted_key` is the last keyframe that added evidence, `valley_key` a view that shows that the camera has
+    left the match, and `idle` the keyframes since one was held. `tainted` says that it has looked like a copy.
     """
 
     match_key: int
     counted_key: int | None = None
     valley_key: int = -1
     misses: int = 0
+    idle: int = 0
     evidence: float = 0.0
     confirmed: bool = False
+    tainted: bool = False
     held: tuple[Comparison, ...] = ()
 
     @property
-    def needed(self) -> float:
-        return TO_CONTINUE if self.confirmed else TO_CONFIRM
-
-    @property
     def is_over(self) -> bool:
-        return self.evidence < (_DOUBT if self.confirmed else 0)
+        """A tainted revisit lives on in debt while it matches, or its next clean frames would start afresh."""
+        if self.tainted:
+            return self.misses > _PATIENCE // 2
+        return self.idle > _PATIENCE or (self.evidence < 0 and not self.confirmed)
 
-    def missed(self, bits: float = MISS) -> "Revisit":
-        return self._replace(misses=self.misses + 1, evidence=self.evidence + bits)
+    def missed(self) -> "Revisit":
+        return self._replace(misses=self.misses + 1, idle=self.idle + 1, evidence=self._after(_MISS))
 
-    def extended(self, sighting: Comparison, bits: float, novelty: float, holds: bool) -> "Revisit":
-        """`novelty`, from 0 to 1, keeps a slow or parked camera from counting one view many times."""
-        gained = min(max(bits, MISS), _MOST_PER_KEYFRAME)
-        evidence = self.evidence + gained * novelty
-        return self._replace(
-            match_key=sighting.match_key,
-            counted_key=sighting.query_key if novelty else self.counted_key,
-            misses=0,
-            evidence=max(evidence, self.needed) if bits >= ALONE else evidence,
-            held=(*self.held[1 - MAX_HELD :], sighting) if holds else self.held,
+    def _after(self, bits: float) -> float:
+        return max(self.evidence + bits, min(self.evidence, _DEBT if self.confirmed else _LEAST))
+
+    def _gain(self, claim: Claim, bits: float) -> float:
+        if claim.agreement.is_copy:
+            return 0.0 if self.confirmed and not claim.agreement.has_holes else _COPY
+        if bits > 0 and claim.agreement.is_doubtful and not self.confirmed:
+            return _DOUBTFUL_SHARE * min(bits, _MOST)
+        return min(max(bits, _MISS), _MOST)
+
+    def extended(self, claim: Claim, strictness: float, novelty: Callable[[int | None], float]) -> "Outcome":
+        """`novelty` says, from 0 to 1, how far the view has moved on from a keyframe's.
+
+        It keeps a fast camera or a parked robot from counting one look many times.
+        """
+        agreement, sighting = claim.agreement, claim.sighting
+        bar = max(FLOOR * strictness, _TRACKED_BAR * claim.bar) if self.confirmed else claim.bar
+        is_best, bits = agreement.score >= claim.rival, claim.bits(bar)
+        ambiguous = claim.is_ambiguous and not (self.confirmed and is_best and not self.misses)
+        holds = is_best and not ambiguous and agreement.score >= (0.7 * bar if self.confirmed else bar)
+        alone = holds and claim.stands_alone(_ALONE * strictness) and claim.rival < agreement.score / 4
+        alone = alone and (not self.tainted or agreement.layout >= WHOLE_LAYOUT)
+        gain = self._gain(claim, bits)
+        weight = 1.0 if alone or gain <= 0 or (self.confirmed and gain >= 3) else novelty(self.counted_key)
+        evidence = max(self.evidence + gain, _LEAST) if agreement.is_copy else self._after(gain * weight)
+        confirmed = self.confirmed and evidence > _DISPROVED
+        held = (
+            self.held[1 - MAX_HELD :]
+            if confirmed
+            else tuple(each for each in self.held[1 - MAX_HELD :] if _is_clean(each))
         )
+        revisit = self._replace(
+            match_key=sighting.match_key,
+            counted_key=sighting.query_key if weight else self.counted_key,
+            misses=0,
+            idle=0 if holds else self.idle + 1,
+            evidence=evidence,
+            confirmed=confirmed,
+            tainted=not confirmed and (self.tainted or agreement.is_copy),
+            held=(*held, sighting) if holds else held,
+        )
+        needed = _TO_CONTINUE if confirmed else _TO_CONFIRM + _PER_DOUBLED_BAR * math.log2(claim.bar / FLOOR)
+        checks = Check("score", agreement.score, bar), Check("evidence", evidence, None if alone else needed)
+        if alone or evidence >= needed:
+            released = (*self.held, sighting) if holds else self.held
+            revisit = revisit._replace(evidence=0.0, confirmed=True, tainted=False, held=())
+            return Outcome(revisit, released, Reason.ACCEPTED if holds else Reason.WEAK, checks)
+        reason = Reason.HELD if holds and not revisit.is_over else agreement.fault or Reason.WEAK
+        return Outcome(revisit, (), Reason.AMBIGUOUS if ambiguous else reason, checks)
 
-    def released(self) -> tuple["Revisit", tuple[Comparison, ...]]:
-        if self.evidence < self.needed:
-            return self, ()
-        return self._replace(evidence=0.0, confirmed=True, held=()), self.held
+    def at_the_end(self) -> tuple[Comparison, ...]:
+        """What may be released when no more keyframes will come."""
+        return self.held if self.confirmed and self.evidence > 0 else ()
+
+
+class Outcome(NamedTuple):
+    revisit: Revisit
+    released: tuple[Comparison, ...]
+    reason: Reason
+    checks: tuple[Check, ...]
+
+
+def _is_clean(sighting: Comparison) -> bool:
+    """What looks like a copy waits for one keyframe only, unless the revisit is confirmed."""
+    return sighting.reason is not Reason.LAYOUT

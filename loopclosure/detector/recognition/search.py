@@ -1,16 +1,21 @@
 """One query's search: which stored views to verify, grouped by place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from loopclosure.detector.recognition.findings import Comparison
+from loopclosure.results import Reason
 from loopclosure.retrieval.ranking import Ranking
 from loopclosure.retrieval.timeline import BLANK, GAP, NONE, PREVIOUS, Timeline, walk
-from loopclosure.verification.comparison import Agreement, measure
+from loopclosure.verification.agreement import Agreement
+from loopclosure.verification.comparison import displacement, measure
 from loopclosure.verification.view import View
 
 _VALLEY_DEPTH = 0.25
+_NEW_VIEW = 25.0  # Working pixels that the scene must move for a view to count in full.
+_OTHER_VISITS = 1  # Tries that may be spent on further visits to a place that is already verified.
 
 
 class Place(NamedTuple):
@@ -22,57 +27,77 @@ class Place(NamedTuple):
 
 
 class Search:
-    def __init__(self, view: View, ranking: Ranking, timeline: Timeline, load: Callable[[int], View]) -> None:
-        self.view, self.ranking, self._timeline, self._load = view, ranking, timeline, load
+    """`places` holds what has been verified so far, best first."""
+
+    def __init__(
+        self, key: int | None, view: View, ranking: Ranking, timeline: Timeline, load: Callable[[int], View]
+    ) -> None:
+        self.key, self.ranking, self.timeline = key, ranking, timeline
+        self._view, self._load = view, load
         self.places: list[Place] = []
         self.measured: dict[int, Agreement] = {}
 
-    def agreement(self, slot: int) -> Agreement:
-        if slot not in self.measured:
-            self.measured[slot] = measure(self.view, self._load(self._timeline.keys[slot]))
-        return self.measured[slot]
-
     def verify(self, slot: int) -> None:
-        """Compare the query with a stored view, and keep `places` sorted best first."""
         if slot == NONE or slot in self.measured:
             return
-        place = Place(self.ranking.visit(slot), slot, self.agreement(slot))
-        for known in self.places:
+        self.measured[slot] = measure(self._view, self._load(self.timeline.keys[slot]))
+        place = Place(self.ranking.visit(slot), slot, self.measured[slot])
+        for index, known in enumerate(self.places):
             if not known.members.isdisjoint(place.members):
-                self.places.remove(known)
-                better = max(known, place, key=lambda each: each.agreement.score)
+                better = max(self.places.pop(index), place, key=lambda each: each.agreement.score)
                 place = better._replace(members=known.members | place.members)
                 break
         self.places = sorted([*self.places, place], key=lambda each: -each.agreement.score)
 
-    def verify_next_place(self) -> None:
-        self.verify(self.ranking.best_unvisited())
+    def verify_places(self, count: int) -> None:
+        """Verify the most similar views until there are `count` different places."""
+        for _ in range(count - len(self.places) + _OTHER_VISITS):
+            if len(self.places) < count:
+                self.verify(self.ranking.best_unvisited())
 
-    def valley(self, place: Place, head: int, bar: float) -> int:
-        """A view between a place and `head` that shares nothing with the query, and so shows that the camera left.
+    def rival_of(self, place: Place) -> float:
+        return next((other.agreement.score for other in self.places if other is not place), 0.0)
+
+    def comparison(self, place: Place) -> Comparison:
+        """As it stands before any bar is applied."""
+        agreement, similarity = place.agreement, self.ranking.similarities.item(place.slot)
+        figures = similarity, agreement.score, agreement.pairs, agreement.fault or Reason.WEAK, agreement.checks
+        return Comparison(self.key, self.timeline.keys[place.slot], *figures)
+
+    def novelty(self, earlier_key: int | None) -> float:
+        """From 0 to 1: how far the query has moved on from an earlier view."""
+        if earlier_key is None or earlier_key not in self.timeline.slot_of:
+            return 1.0
+        moved = displacement(self._view, self._load(earlier_key)) / _NEW_VIEW
+        return min(moved, 1.0) if moved > 0.25 else 0.0
+
+    def valley(self, place: Place, head: int, bar: float) -> int | None:
+        """The key of a view between a place and `head` that shares little with the query: the camera has left.
 
         Blank views do not count, nor do views of nothing but fixtures: the lens may only have been covered.
         """
-        links, since = self._timeline.links, self._timeline.keys[place.slot]
-        for limit in (len(self.ranking.recent) + 256, len(self._timeline.keys)):
+        for slot in self._dissimilar_since(place.slot, head):
+            key = self.timeline.keys[slot]
+            view = self._load(key)
+            agreement = measure(self._view, view)
+            is_deep = agreement.score <= min(_VALLEY_DEPTH * place.agreement.score, bar)
+            if is_deep and not view.is_blank(agreement.in_scene):
+                return key
+        return None
+
+    def _dissimilar_since(self, slot: int, head: int) -> Iterator[int]:
+        """In each third of the way, of the least similar run of GAP views, the most similar. The near past first."""
+        links = self.timeline.links
+        for limit in (len(self.ranking.recent) + 256, len(self.timeline.keys)):
             between = walk(links, head, PREVIOUS, limit)
-            end = np.flatnonzero(between == place.slot)
+            end = np.flatnonzero(between == slot)
             between = between[: end[0]] if len(end) else between
             between = between[links[between, BLANK] == 0]
-            for slot in self._dissimilar(between):
-                agreement, key = measure(self.view, self._load(self._timeline.keys[slot])), self._timeline.keys[slot]
-                deep = agreement.score <= min(_VALLEY_DEPTH * place.agreement.score, bar)
-                if deep and key > since and not self._load(key).is_blank(agreement.in_scene):
-                    return key
+            if len(between) >= GAP:
+                runs = np.lib.stride_tricks.sliding_window_view(self.ranking.similarities[between], GAP)
+                peaks = runs.max(axis=1)
+                thirds = np.array_split(np.arange(len(peaks)), min(3, len(peaks)))
+                for start in sorted((third[peaks[third].argmin()] for third in thirds), key=peaks.__getitem__):
+                    yield between.item(start + runs[start].argmax())
             if len(end):
-                break
-        return NONE
-
-    def _dissimilar(self, slots: np.ndarray) -> list[int]:
-        """Of the least similar run of GAP views, and of the least similar in each third, its most similar view."""
-        if len(slots) < GAP:
-            return []
-        runs = np.lib.stride_tricks.sliding_window_view(self.ranking.similarities[slots], GAP)
-        peaks = runs.max(axis=1)
-        thirds = [part[peaks[part].argmin()] for part in np.array_split(np.arange(len(peaks)), 3) if len(part)]
-        return [int(slots[start + runs[start].argmax()]) for start in sorted(thirds, key=peaks.__getitem__)]
+                return

@@ -1,0 +1,148 @@
+"""Deciding one keyframe in the light of the revisits that its camera is following."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from loopclosure.config.recognition import RecognitionConfig
+from loopclosure.detector.recognition.findings import Comparison, Recognition
+from loopclosure.detector.recognition.lookalikes import Lookalikes
+from loopclosure.detector.recognition.revisit import Claim, Outcome, Revisit
+from loopclosure.detector.recognition.search import Place, Search
+from loopclosure.results import Check, Reason
+from loopclosure.retrieval.sequence import Evidence
+
+_BEHIND, _AHEAD, _AHEAD_PER_MISS = 3, 5, 2  # Stored views within which a revisit's next match lies.
+_SURE_IN_BARS, _STRONG_IN_BARS = 8.0, 4.0
+_FOLLOWED = 3
+
+
+class Track(NamedTuple):
+    """What one camera carries from keyframe to keyframe."""
+
+    last_key: int | None = None
+    evidence: Evidence = Evidence()
+    lookalikes: Lookalikes = Lookalikes()
+    revisits: tuple[Revisit, ...] = ()
+
+
+class Decision:
+    """Changes nothing; `conclude` gives the track to go on with.
+
+    `head_after` gives, for a view's key, the slot of its camera's newest view; None for an earlier session's.
+    """
+
+    def __init__(
+        self, search: Search, track: Track, settings: RecognitionConfig, head_after: Callable[[int], int | None]
+    ) -> None:
+        self._search, self._track, self._settings, self._head_after = search, track, settings, head_after
+        self._evidence = search.ranking.evidence(track.evidence)
+        slot_of = search.timeline.slot_of
+        self._windows = [
+            (
+                revisit,
+                search.ranking.around(slot_of[revisit.match_key], _BEHIND, _AHEAD + _AHEAD_PER_MISS * revisit.misses),
+            )
+            for revisit in track.revisits
+            if revisit.match_key in slot_of
+        ]
+        self._bar = 0.0
+
+    def verify(self) -> None:
+        """The best view of this frame, of the sequence and of each revisit; then a rival; then near misses."""
+        search, ranking = self._search, self._search.ranking
+        search.verify(ranking.best_unvisited())
+        if len(self._evidence.slots) and not self._is_sure():
+            search.verify(self._evidence.slots.item(0))
+        for _, window in self._windows:
+            if window and search.measured.keys().isdisjoint(window):
+                search.verify(max(window, key=ranking.similarities.item))
+        search.verify_places(self._settings.places)
+        if self._windows and not self._is_sure():
+            # Where words fail, as by night, the match is likeliest one step on for each keyframe.
+            revisit = self._windows[0][0]
+            for slot in ranking.around(search.timeline.slot_of[revisit.match_key], 0, 1 + revisit.misses)[-1:]:
+                search.verify(slot)
+        if search.places and not self._is_sure() and search.places[0].agreement.score > self._bar / 2:
+            for slot in ranking.around(search.places[0].slot, 1, 1):
+                search.verify(slot)
+
+    def _is_sure(self) -> bool:
+        if not self._search.places:
+            return False
+        best = self._search.places[0]
+        self._bar = self._track.lookalikes.bar(self._search.timeline.lookalikes[best.slot]) * self._settings.strictness
+        return best.agreement.score >= _SURE_IN_BARS * self._bar
+
+    def conclude(self) -> tuple[Recognition, Track]:
+        search, track = self._search, self._track
+        self._is_sure()
+        outcomes: dict[int, Outcome] = {}
+        revisits = []
+        for revisit, window in self._windows:
+            rank = self._rank_continuing(revisit, window)
+            if rank is None:
+                revisits.append(revisit.missed())
+            elif rank not in outcomes:
+                outcomes[rank] = self._extend(revisit, search.places[rank])
+        comparisons = [search.comparison(place) for place in search.places]
+        if comparisons and 0 not in outcomes and comparisons[0].score > self._bar:
+            outcomes[0] = self._extend(Revisit(comparisons[0].match_key), search.places[0])
+        revisits += [outcome.revisit for outcome in outcomes.values()]
+        revisits = [revisit for revisit in revisits if not revisit.is_over]
+        revisits = sorted(revisits, key=lambda each: (not each.confirmed, each.misses, -each.evidence))[:_FOLLOWED]
+        sightings = tuple(replace(each, reason=Reason.ACCEPTED) for done in outcomes.values() for each in done.released)
+        if comparisons:
+            comparisons[0] = self._explained(comparisons[0], outcomes.get(0))
+        reason = comparisons[0].reason if comparisons else Reason.NO_CANDIDATE
+
+        waiting = {each.query_key for revisit in revisits for each in revisit.held}
+        if reason is Reason.HELD and search.key not in waiting:
+            reason = Reason.UNCONFIRMED
+        waiting.update(each.query_key for each in sightings)
+        lost = [(revisit, each) for revisit in track.revisits for each in revisit.held if each.query_key not in waiting]
+        expired = tuple(each.query_key for _, each in lost if each.query_key is not None)
+        samples = [each.score for revisit, each in lost if not revisit.confirmed]
+        lookalikes = track.lookalikes.including(samples + self._lookalike(outcomes.get(0)))
+        recognition = Recognition(reason, sightings, tuple(comparisons), expired)
+        return recognition, Track(search.key, self._evidence, lookalikes, tuple(revisits))
+
+    def _rank_continuing(self, revisit: Revisit, window: list[int]) -> int | None:
+        """Which verified place follows on from a revisit's last match, on that visit to it or another."""
+        search, ranking = self._search, self._search.ranking
+        last = search.timeline.slot_of[revisit.match_key]
+        near = ranking.origins(window) | set(ranking.around(search.timeline.origin(last), _BEHIND, _AHEAD))
+        for rank, place in enumerate(search.places):
+            is_near = place.slot in near or search.timeline.origin(place.slot) in near
+            # In a dense map, one place spans more views than any window.
+            is_same = last in place.members and place.agreement.score > _STRONG_IN_BARS * self._bar
+            if place.agreement.score and (is_near or is_same):
+                return rank
+        return None
+
+    def _extend(self, revisit: Revisit, place: Place) -> Outcome:
+        search = self._search
+        sighting = search.comparison(place)
+        head = self._head_after(sighting.match_key)
+        if head is not None and sighting.match_key >= revisit.valley_key:
+            valley_key = search.valley(place, head, self._bar)
+            if valley_key is None:
+                return Outcome(revisit.missed(), (), Reason.RECENT, ())
+            revisit = revisit._replace(valley_key=valley_key)
+        claim = Claim(sighting, place.agreement, search.rival_of(place), self._bar)
+        return revisit.extended(claim, self._settings.strictness, search.novelty)
+
+    def _explained(self, best: Comparison, outcome: Outcome | None) -> Comparison:
+        if outcome is None:
+            return replace(best, checks=(*best.checks, Check("score", best.score, self._bar)))
+        return replace(best, reason=outcome.reason, checks=best.checks + outcome.checks)
+
+    def _lookalike(self, outcome: Outcome | None) -> list[float]:
+        """The best score among places where the camera is not thought to be."""
+        places = self._search.places
+        believed = outcome is not None and (
+            outcome.reason in (Reason.HELD, Reason.ACCEPTED)
+            or outcome.revisit.confirmed
+            or outcome.revisit.evidence > 1
+        )
+        return [place.agreement.score for place in places[believed : believed + 1]]

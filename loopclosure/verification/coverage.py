@@ -1,0 +1,85 @@
+"""Measures that tell a whole place from a copy of part of it."""
+
+import numpy as np
+
+from loopclosure.features.hamming import distance_between
+from loopclosure.jit import float_kernel, kernel
+from loopclosure.verification.linear_fit import conditioned, null_vector
+from loopclosure.verification.view import X, Y
+
+_SIDES = 24  # Of the polygon that stands in for the convex hull.
+_CLOSE = 20.0
+_SAMPLES = 64
+_FITS = 5
+
+
+@kernel
+def haze(pairs: np.ndarray, codes: np.ndarray, others: np.ndarray) -> int:
+    """The lower quartile of the pairs' descriptor distances: about 25 bits in equal light, 50 by night."""
+    counts = np.zeros(257, np.int32)
+    for i in range(len(pairs)):
+        counts[distance_between(codes[pairs[i, 0]], others[pairs[i, 1]])] += 1
+    distance, seen = 0, counts[0]
+    while 4 * seen < len(pairs):
+        distance += 1
+        seen += counts[distance]
+    return distance
+
+
+@float_kernel
+def solidity(inliers: np.ndarray, geometry: np.ndarray, usable: np.ndarray) -> float:
+    """Of the features that the inliers enclose, the share that has an inlier close by."""
+    xs, ys = geometry[X], geometry[Y]
+    places = np.full((2, -(-len(inliers) // 64) * 64), 1e6, np.float32)
+    for i, index in enumerate(inliers):
+        places[0, i], places[1, i] = xs[index], ys[index]
+    us, vs, outside = places[0], places[1], np.zeros(len(xs), np.float32)
+    for side in range(_SIDES // 2):
+        cos, sin = np.float32(np.cos(2 * np.pi * side / _SIDES)), np.float32(np.sin(2 * np.pi * side / _SIDES))
+        low, high = np.float32(1e6), np.float32(-1e6)
+        for i in range(len(inliers)):
+            low, high = min(low, cos * us[i] + sin * vs[i]), max(high, cos * us[i] + sin * vs[i])
+        middle, reach = (low + high) * np.float32(0.5), (high - low) * np.float32(0.5) + np.float32(0.01)
+        for i in range(len(xs)):
+            outside[i] += np.float32(abs(cos * xs[i] + sin * ys[i] - middle) > reach)
+    enclosed = covered = 0
+    for i in range(len(xs)):
+        if usable[i] and outside[i] == 0:
+            x, y, near = xs[i], ys[i], np.float32(0)
+            for j in range(len(us)):
+                near += np.float32((us[j] - x) * (us[j] - x) + (vs[j] - y) * (vs[j] - y) < np.float32(_CLOSE**2))
+            enclosed, covered = enclosed + 1, covered + (near > 0)
+    return covered / max(enclosed, 1)
+
+
+@float_kernel
+def flatness(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    """The share of pairs that one homography explains, after fits that each drop the worse pairs."""
+    count = min(len(pairs), _SAMPLES)
+    table, rows = np.empty((count, 5)), np.empty((2 * count, 9))
+    for i in range(count):
+        x, y, u, v, tolerance = conditioned(pairs[i * len(pairs) // count], first, second)
+        for j, value in enumerate((x, y, u, v, tolerance)):
+            table[i, j] = value
+        for j, value in enumerate((x, y, 1.0, 0.0, 0.0, 0.0, -u * x, -u * y, -u)):
+            rows[2 * i, j] = value
+        for j, value in enumerate((0.0, 0.0, 0.0, x, y, 1.0, -v * x, -v * y, -v)):
+            rows[2 * i + 1, j] = value
+    normal, h, errors = np.empty((9, 9)), np.empty(9), np.zeros(count)
+    members, limit, explained = np.empty(2 * count, np.int32), 20.0, 0
+    for _ in range(_FITS):
+        kept = 0
+        for i in range(count):
+            if errors[i] <= limit:
+                members[kept], members[kept + 1] = 2 * i, 2 * i + 1
+                kept += 2
+        null_vector(rows, members[:kept], normal, h)
+        total, explained = 0.0, 0
+        for i in range(count):
+            x, y, u, v = table[i, 0], table[i, 1], table[i, 2], table[i, 3]
+            w = h[6] * x + h[7] * y + h[8]
+            error = (h[0] * x + h[1] * y + h[2] - u * w) ** 2 + (h[3] * x + h[4] * y + h[5] - v * w) ** 2
+            errors[i] = np.sqrt(error / (table[i, 4] * w * w + 1e-18))
+            total, explained = total + min(errors[i], 1.5 * limit + 4.0), explained + (errors[i] <= 1)
+        limit = max(total / count, 0.7)
+    return explained / count

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
@@ -100,5 +101,17 @@ def _cluster_pool(address: str) -> Iterator[Pool]:
             yield Pool(submit, lambda tasks: distributed.as_completed(tasks, loop=client.loop), threads)
         except distributed.KilledWorker as error:
             raise ClusterError("a task keeps killing its workers; they may have too little memory") from error
-        except futures.CancelledError as error:
+        except (futures.CancelledError, distributed.comm.CommClosedError) as error:
+            _close_quietly(client)
             raise ClusterError(f"lost the scheduler at {address}") from error
+
+
+def _close_quietly(client: Any) -> None:
+    """Closing a client that is trying to reconnect makes dask log a traceback."""
+    logger = logging.getLogger("distributed.client")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        client.close()
+    finally:
+        logger.setLevel(level)

@@ -23,7 +23,7 @@ from loopclosure.training.inputs import InputFile, Kind, find_files, plan_shards
 from loopclosure.training.shards import extract_shard, read_descriptors, without_descriptors
 from loopclosure.vocabulary import Vocabulary
 from loopclosure.vocabulary.descriptors import KINDS, check_name, describe, name_for
-from loopclosure.vocabulary.formats.writing import writer_for
+from loopclosure.vocabulary.formats.writing import check_writable
 from loopclosure.vocabulary.growing import check_shape
 
 DEFAULT_MEMORY_MB = 2048
@@ -67,9 +67,9 @@ def train_vocabulary(
     paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else list(map(Path, sources))
     found = [find_files(path, settings) for path in paths]
     files = [file for group in found for file in group]
-    target = None if out is None else _checked_target(Path(out), files)
-    descriptor, row_bytes = _settle_descriptor(files, descriptor)
-    shards = plan_shards(files, int(memory_mb * 2**20) // (_COPIES * row_bytes + _BOOKKEEPING_BYTES))
+    descriptor, example = _settle_descriptor(files, descriptor)
+    target = None if out is None else _checked_target(Path(out), files, example, shape)
+    shards = plan_shards(files, int(memory_mb * 2**20) // (_COPIES * example[0].nbytes + _BOOKKEEPING_BYTES))
     if not shards:
         raise InputError(f"there is nothing to train on: the sources are empty, or {memory_mb} MB cannot hold a frame")
     checkpoint = Checkpoint.beside(target if resume else None)
@@ -103,7 +103,7 @@ def train_vocabulary(
     counts = [sum(file.frames for file in group) for group in found]
     origin: dict[str, Any] = {
         "sources": [{"name": path.resolve().name, "frames": n} for path, n in zip(paths, counts, strict=True)],
-        "settings": asdict(shape) | {"memory_mb": memory_mb, "keep_duplicates": keep_duplicates},
+        "settings": asdict(shape) | {"memory_mb": int(memory_mb), "keep_duplicates": bool(keep_duplicates)},
         "skipped": skipped | {"beyond_memory": sum(counts) - len(words) - sum(skipped.values())},
     }
     if any(file.kind is not Kind.DESCRIPTORS for file in files):
@@ -118,15 +118,15 @@ def train_vocabulary(
     return vocabulary
 
 
-def _checked_target(out: Path, files: Sequence[InputFile]) -> Path:
-    writer_for(out)
+def _checked_target(out: Path, files: Sequence[InputFile], example: np.ndarray, shape: Shape) -> Path:
+    check_writable(out, example, shape.branches, shape.levels)
     if out.exists() and any(file.path.exists() and out.samefile(file.path) for file in files):
         raise OutputError(f"cannot write {out}: it is one of the sources")
     return out
 
 
-def _settle_descriptor(files: Sequence[InputFile], stated: str | None) -> tuple[str, int]:
-    """The one descriptor that all files can give, and its size in bytes."""
+def _settle_descriptor(files: Sequence[InputFile], stated: str | None) -> tuple[str, np.ndarray]:
+    """The one descriptor that all files can give, and some rows of its type and length."""
     if stated is not None:
         check_name(stated)
     examples: dict[str, tuple[Path, np.ndarray]] = {}
@@ -139,14 +139,14 @@ def _settle_descriptor(files: Sequence[InputFile], stated: str | None) -> tuple[
         raise InputError(f"cannot train on a mix of {mix} descriptors")
     if examples:
         [(_, rows)] = examples.values()
-        name, size = name_for(rows, stated), rows[0].nbytes
+        name = name_for(rows, stated)
     else:
         name = stated or "orb"
         binary, length = KINDS[name]
-        size = (length or 0) * (1 if binary else 4)
+        rows = np.zeros((1, length or 1), np.uint8 if binary else np.float32)
     if name not in EXTRACTABLE and any(file.kind is not Kind.DESCRIPTORS for file in files):
         raise VocabularyError(f"images give {', '.join(EXTRACTABLE)} descriptors, not '{name}' ones")
-    return name, size
+    return name, rows
 
 
 def _choose_frames(summaries: Sequence[Arrays], keep_duplicates: bool) -> tuple[list[Chosen], dict[str, int]]:

@@ -66,6 +66,14 @@ def test_orbslam_text_has_no_empty_line_and_lists_parents_first(tmp_path):
     assert all(int(line[0]) <= index for index, line in enumerate(lines))
 
 
+def test_our_orbslam_text_shows_a_cut_between_lines(tmp_path, load):
+    Vocabulary.train(random_descriptors(900), 3, 3).save(tmp_path / "v.txt")
+    lines = (tmp_path / "v.txt").read_bytes().splitlines(keepends=True)
+    for count in range(len(lines) - 2):
+        with pytest.raises(LoopClosureError):
+            load(b"".join(lines[:count]))
+
+
 @pytest.mark.parametrize("suffix", [".txt", ".yml"])
 def test_ids_that_a_format_cannot_hold_are_renumbered_with_a_warning(tmp_path, load, suffix, caplog):
     nodes = Nodes()

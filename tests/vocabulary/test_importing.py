@@ -91,6 +91,11 @@ def test_a_matrix_is_a_flat_vocabulary(load, suffix, binary):
     assert vocabulary.weights.tolist() == [1] * 30
 
 
+def test_a_matrix_may_have_comments(load):
+    text = files.opencv_matrix(random_descriptors(5, 20, binary=False))
+    assert load(text.replace(b"\n", b"  # rows: [7]\n")).fingerprint == load(text).fingerprint
+
+
 @settings(derandomize=True, deadline=None, max_examples=200, database=None)
 @given(st.floats(width=32, allow_nan=False, allow_infinity=False), st.sampled_from(["%.9g", "%+.17E", "%.60f"]))
 def test_numbers_are_read_exactly(value, form):

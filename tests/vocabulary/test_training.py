@@ -179,9 +179,10 @@ def test_sources_and_outputs_that_cannot_work_are_refused(tmp_path, photographs)
         ([photographs, tmp_path], None, "not 'binary' ones"),
         ([photographs], photographs / "0.png", "one of the sources"),
         ([photographs], tmp_path, "it is a folder"),
+        ([tmp_path], tmp_path / "v.txt", "only 32-byte"),
     ]:
         with pytest.raises(LoopClosureError, match=cause):
-            train_vocabulary(sources, out)
+            train_vocabulary(sources, out, progress=lambda *_: pytest.fail("the work began"))
 
 
 def test_fewer_descriptors_than_branches_give_a_smaller_tree(tmp_path):

@@ -18,7 +18,9 @@ from threadpoolctl import threadpool_limits
 
 from loopclosure import Config, Vocabulary
 from loopclosure.features.extraction import extractor_for
+from loopclosure.vocabulary.contents import Contents
 from loopclosure.vocabulary.kmeans import ITERATIONS, kmeans, nearest_centres
+from loopclosure.vocabulary.tree import Tree
 from tools.benchmarks.yardstick import load_grey, orb_seconds
 
 FLAT_WORDS, FLAT_POINTS = 400, 100_000
@@ -66,12 +68,24 @@ def time_words(vocabulary: Vocabulary, frames: list[np.ndarray]) -> None:
     report(f"1,000 descriptors to words, {vocabulary.size:,} words", 1000 * seconds / rows, frames)
 
 
-def time_tree(photographs: list[Path], frames: list[np.ndarray], total: int, folder: Path) -> None:
+def time_clustering(photographs: list[Path], frames: list[np.ndarray], total: int) -> None:
     images = descriptors_of(altered_views(photographs), "orb", total)
-    Vocabulary.train(images[:2]).save(folder / "small.txt")  # Compiles the kernels.
-    Vocabulary.load(folder / "small.txt")
+    Vocabulary.train(images[:2])  # Compiles the kernels.
     vocabulary, seconds = timed(lambda: Vocabulary.train(images, branches=10, levels=6))
-    report(f"clustering and weighing {total:,}; ORB is per 1,000", seconds, frames, total / 1000)
+    report(f"{total:,} to {vocabulary.size:,} words; ORB is per 1,000", seconds, frames, total / 1000)
+
+
+def full_tree(levels: int) -> Vocabulary:
+    """Ten branches everywhere. Random centres spread look-ups over the whole tree, which is the worst case."""
+    random, nodes = np.random.default_rng(0), (10 ** (levels + 1) - 10) // 9
+    tree = Tree.from_parents(random.integers(0, 256, (nodes, 32), np.uint8), np.arange(nodes) // 10 - 1)
+    return Vocabulary(Contents(tree, 9 * random.random(10**levels, np.float32), "orb", {}))
+
+
+def time_files(frames: list[np.ndarray], folder: Path) -> None:
+    full_tree(1).save(folder / "small.txt")
+    Vocabulary.load(folder / "small.txt").words(np.zeros((1, 32), np.uint8))  # Compiles the kernels.
+    vocabulary = full_tree(6)
     for suffix, repeats in ((".txt", 3), (".yml", 1), (".fbow", 3), (".lcvoc", 9)):
         path = folder / f"large{suffix}"
         report(f"writing {suffix}", timed(lambda path=path: vocabulary.save(path))[1], frames)
@@ -100,14 +114,17 @@ def main() -> None:
     parser.add_argument("photographs", type=Path, help="a folder with JPEG files anywhere in it, to train on")
     parser.add_argument("frames", type=Path, help="a folder of a sequence's images, for the yardstick and look-ups")
     parser.add_argument("--descriptors", type=int, default=3_600_000)
-    parser.add_argument("--only", choices=["tree", "flat"])
+    parser.add_argument("--only", choices=["tree", "files", "flat"])
     arguments = parser.parse_args()
     photographs = sorted(arguments.photographs.rglob("*.jpg"))
+    frames = load_grey(arguments.frames, 200)
     cv2.setNumThreads(1)
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
-        if arguments.only != "flat":
-            time_tree(photographs, load_grey(arguments.frames, 200), arguments.descriptors, Path(folder))
-        if arguments.only != "tree":
+        if arguments.only in (None, "tree"):
+            time_clustering(photographs, frames, arguments.descriptors)
+        if arguments.only in (None, "files"):
+            time_files(frames, Path(folder))
+        if arguments.only in (None, "flat"):
             time_flat(photographs)
 
 

@@ -1,14 +1,12 @@
 """`loopclosure vocab`: train, inspect, convert and compare vocabularies."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.progress import Progress
 
-from loopclosure.cli.console import err, out
+from loopclosure.cli.console import out
+from loopclosure.cli.progress import stage_progress
 from loopclosure.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,7 +46,7 @@ def train(
         if (branches, levels) != (None, None):
             raise InputError("give either --flat, or --branches and --levels")
         branches, levels = flat, 1
-    with _progress() as progress:
+    with stage_progress() as progress:
         vocabulary = train_vocabulary(
             sources,
             file,
@@ -129,7 +127,7 @@ def evaluate(
 
     settings = Config.load(config).updated(source={"topic": topic, "times": times})
     vocabularies, tolerance = [_load(file) for file in files], Tolerance(frames, radius, angle, gap)
-    with _progress() as progress:
+    with stage_progress() as progress:
         trials = compare_vocabularies(vocabularies, source, truth, settings, tolerance, one_based, progress)
     out.print(table_of(trials))
 
@@ -138,10 +136,3 @@ def _load(file: str, descriptor: str | None = None) -> "Vocabulary":
     from loopclosure.vocabulary.model import DEFAULT_FILE, Vocabulary
 
     return Vocabulary.load(DEFAULT_FILE if file == "default" and not Path(file).exists() else file, descriptor)
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[str, int, int | None], None]]:
-    with Progress(console=err, transient=True, disable=not err.is_terminal) as bar:
-        task = bar.add_task("Reading the sources", total=None)
-        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)

@@ -63,7 +63,7 @@ def _lines(rows: list[bytes]) -> bytes:
 
 def _setting(text: bytearray, name: bytes) -> int:
     if not (found := re.search(name + rb":\s*(\d{1,9})", text)):
-        raise VocabularyError(f"{name.decode()} is missing")
+        raise VocabularyError(f"{name.decode()} is missing, or not a plain number")
     return int(found[1])
 
 

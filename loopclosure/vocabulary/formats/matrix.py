@@ -19,7 +19,8 @@ _FIELDS = re.compile(
 _DATA = re.compile(rb"([^\]<]*)[\]<]")
 
 
-def read_opencv(text: bytearray) -> Contents:
+def read_opencv(commented: bytearray) -> Contents:
+    text = re.sub(rb"#[^\r\n]*", b"", commented)
     if (count := text.count(b"opencv-matrix")) > 1:
         raise VocabularyError(f"the file holds {count} matrices, and a vocabulary is a single one")
     if not (fields := _FIELDS.search(text)) or not (data := _DATA.match(text, fields.end())):

@@ -35,15 +35,19 @@ def read(text: bytearray) -> Contents:
     return imported(origin, centres, parents, np.where(leaves, np.cumsum(leaves) - 1, -1), table[:, -1])
 
 
+def check_fit(descriptors: np.ndarray, branches: int, levels: int) -> None:
+    if descriptors.dtype != np.uint8 or descriptors.shape[1] != BYTES:
+        raise VocabularyError(f"ORB-SLAM text holds only {BYTES}-byte descriptors, not {describe(descriptors)} ones")
+    if branches > MAX_BRANCHES or levels > MAX_LEVELS:
+        raise VocabularyError(
+            f"ORB-SLAM reads at most {MAX_BRANCHES} branches and {MAX_LEVELS} levels, not {branches} and {levels}"
+        )
+
+
 def write(contents: Contents) -> bytes:
     tree = contents.tree
     header = dbow_header(contents)
-    if tree.centres.dtype != np.uint8 or tree.centres.shape[1] != BYTES:
-        raise VocabularyError(f"ORB-SLAM text holds only {BYTES}-byte descriptors, not {describe(tree.centres)} ones")
-    if header[0] > MAX_BRANCHES or header[1] > MAX_LEVELS:
-        raise VocabularyError(
-            f"ORB-SLAM reads at most {MAX_BRANCHES} branches and {MAX_LEVELS} levels, not {header[0]} and {header[1]}"
-        )
+    check_fit(tree.centres, *header[:2])
     order = _line_order(tree)
     leaves = tree.links[order] < 0
     if not np.array_equal(~tree.links[order[leaves]], np.arange(leaves.sum())):
@@ -61,14 +65,15 @@ def write(contents: Contents) -> bytes:
 
 
 def _line_order(tree: Tree) -> np.ndarray:
-    """Parents before children and siblings in order; as far as that allows, leaves in the order of their words."""
-    count = len(tree.links)
-    due = np.full(count, count)
+    """Parents before children and siblings in order; as far as that allows, leaves in the order of their words.
+
+    Nodes with children come as early as they can, so that a cut file shows by a branch without words.
+    """
+    ranks = np.full(len(tree.links), -1)
     leaves = leaves_by_word(tree)
-    due[leaves] = np.arange(len(leaves))
-    deadlines, links, starts = due.tolist(), tree.links.tolist(), tree.starts.tolist()
-    for block in reversed(range(len(starts) - 1)):
-        earliest = count
-        for node in reversed(range(starts[block], starts[block + 1])):
-            earliest = deadlines[node] = min(earliest, deadlines[node if links[node] < 0 else starts[links[node]]])
-    return np.argsort(deadlines, kind="stable")
+    ranks[leaves] = np.arange(len(leaves))
+    turns, parents = ranks.tolist(), tree.parents.tolist()
+    for node in range(1, len(turns)):
+        before = node - 1 if parents[node - 1] == parents[node] else parents[node]
+        turns[node] = max(turns[node], turns[before])
+    return np.argsort(turns, kind="stable")

@@ -4,6 +4,8 @@ import gzip
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from loopclosure.errors import OutputError
 from loopclosure.vocabulary.contents import Contents
 from loopclosure.vocabulary.formats import dbow_yaml, fbow, native, orbslam
@@ -15,8 +17,7 @@ _MISLEADING = (".dbow3", ".dbow2", ".xml", ".json", ".npy", ".npz", ".csv", ".ta
 
 def writer_for(path: Path) -> Callable[[Contents], bytes]:
     """The function that gives the file's bytes. Any suffix that names no other format means ours."""
-    name = path.name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
+    suffix = _suffix(path)
     if path.is_dir():
         raise OutputError(f"cannot write {path}: it is a folder")
     if suffix in _MISLEADING:
@@ -25,4 +26,15 @@ def writer_for(path: Path) -> Callable[[Contents], bytes]:
             ".yml or .yml.gz (DBoW2, DBoW3) or .fbow"
         )
     write = _WRITERS.get(suffix, native.write)
-    return (lambda contents: gzip.compress(write(contents), 3, mtime=0)) if name.endswith(".gz") else write
+    return (lambda contents: gzip.compress(write(contents), 3, mtime=0)) if path.suffix.lower() == ".gz" else write
+
+
+def check_writable(path: Path, descriptors: np.ndarray, branches: int, levels: int) -> None:
+    """Refuse before training what could not be saved after it."""
+    writer_for(path)
+    if _WRITERS.get(_suffix(path)) is orbslam.write:
+        orbslam.check_fit(descriptors, branches, levels)
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix

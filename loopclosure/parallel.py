@@ -49,11 +49,11 @@ def open_pool(scheduler: str | None = None, workers: int | None = None) -> Itera
     """The cluster behind a scheduler's address, or else `workers` local threads (by default one per core)."""
     if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}")
-    with _local_pool(workers or _cores()) if scheduler is None else _cluster_pool(scheduler) as pool:
+    with _local_pool(workers or cores()) if scheduler is None else _cluster_pool(scheduler) as pool:
         yield pool
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from loopclosure.config import Config, ConfigSource
 from loopclosure.detector import LoopDetector
 from loopclosure.errors import InputError, OutputError
-from loopclosure.parallel import _cores as cores
+from loopclosure.parallel import cores
 from loopclosure.replay.controls import single_threaded_libraries
 from loopclosure.replay.feeds import open_feed
 from loopclosure.replay.output import RESULTS, check_output, read_run

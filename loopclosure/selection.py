@@ -27,6 +27,8 @@ _CELLS_OF_COLUMN, _COLUMNS_OF_VIEW = 0.35, 0.7
 _LOST_OF_DISTURBED = 0.45
 # A passer-by who got into a keyframe must not cause the next one by leaving.
 _REMEMBERED_KEYFRAMES = 3
+# A camera that is blocked at the sides never disturbs enough columns, but it disturbs the same ones for good.
+_LASTING_FRAMES, _LASTING_COLUMNS = 20, 0.35
 
 
 class KeyframeSelector:
@@ -40,6 +42,7 @@ class KeyframeSelector:
         self._every_frame = settings.every_frame
         self._reach = max(round(settings.shift * _WIDTH) - 1, 0)
         self._keyframes: deque[np.ndarray] = deque(maxlen=_REMEMBERED_KEYFRAMES)
+        self._disturbed_for = np.zeros(_COLUMNS, int)
 
     def offer(self, image: Any) -> bool:
         """Whether a grey or BGR image should be the next keyframe. If so, later images are compared with it."""
@@ -49,6 +52,7 @@ class KeyframeSelector:
         if self._keyframes and not self._has_changed(thumbnail, noise):
             return False
         self._keyframes.appendleft(np.pad(thumbnail, self._reach, mode="edge"))
+        self._disturbed_for[:] = 0
         return True
 
     def _has_changed(self, thumbnail: np.ndarray, noise: float) -> bool:
@@ -56,11 +60,15 @@ class KeyframeSelector:
         cells = _compare_cells(thumbnail, last, self._reach, noise)
         disturbed, votes = cells > _STILL, (cells != _BLANK).sum(0)
         if np.count_nonzero(cells == _LOST) < _LOST_OF_DISTURBED * np.count_nonzero(disturbed):
+            self._disturbed_for[:] = 0
             return False
         for keyframe in earlier:
             disturbed &= _compare_cells(thumbnail, keyframe, 0, noise) != _STILL
-        columns = np.count_nonzero(disturbed.sum(0) > _CELLS_OF_COLUMN * votes)
-        return bool(columns >= max(_COLUMNS_OF_VIEW * int(np.count_nonzero(votes)), 3))
+        self._disturbed_for = np.where(disturbed.sum(0) > _CELLS_OF_COLUMN * votes, self._disturbed_for + 1, 0)
+        return any(
+            (self._disturbed_for >= frames).sum() >= max(share * (votes > 0).sum(), 3)
+            for frames, share in ((1, _COLUMNS_OF_VIEW), (_LASTING_FRAMES, _LASTING_COLUMNS))
+        )
 
 
 def _thumbnail(grey: np.ndarray) -> tuple[np.ndarray, float]:
@@ -104,8 +112,8 @@ def _compare_cells(thumbnail: np.ndarray, padded: np.ndarray, reach: int, noise:
                         total += other[x]
                         squares += other[x] * other[x]
                         products += other[x] * cell[y, x]
-                other_variance = max(squares / area - (total / area) ** 2, 0.0)
-                if step == 0 and max(variance, other_variance) < 6 * noise:
+                other_variance = abs(squares / area - (total / area) ** 2)
+                if step == 0 and variance < 6 * noise and other_variance < 6 * noise:
                     verdicts[row, column] = _BLANK
                     break
                 both = np.sqrt(variance * other_variance)

@@ -23,6 +23,8 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d{1,3})?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d+)?(Z|[-+]\d\d:\d\d)?")
 _STARTS_AS_NUMBER = re.compile(r"[-+(\[]?\.?\d[\d.,:eETZ +-]*$")
+# A spreadsheet's error value is a bad cell, not a comment.
+_COMMENT = re.compile(r'[ \t"]*(%|#(?!N/A|[A-Z/0]+[!?]))')
 _UNIT = re.compile(r"(?<![a-z])(ns|nsecs?|nano|us|µs|usecs?|micro|ms|msecs?|milli|s|secs?)(seconds?)?(?![a-z])")
 _NANOSECONDS_IN = {"n": 1, "u": 10**3, "µ": 10**3, "mic": 10**3, "m": 10**6, "s": 10**9}
 
@@ -131,7 +133,7 @@ def read_table(path: str | os.PathLike[str], error: type[LoopClosureError] = Inp
     path = Path(path)
     lines = read_text(path, error).replace("\N{MINUS SIGN}", "-").split("\n")
     content = {number: line for number, line in enumerate(lines, 1) if line.strip(' \t,;"\x1a\xa0')}
-    data = {number: _uncommented(line) for number, line in content.items() if line.lstrip(' \t"')[0] not in "#%"}
+    data = {number: _uncommented(line) for number, line in content.items() if not _COMMENT.match(line)}
     delimiter = _delimiter(list(data.values()))
     try:
         split = {number: _cells(line, delimiter) for number, line in data.items()}
@@ -185,7 +187,9 @@ def _is_data(cells: list[str]) -> bool:
     """A title may hold a year or a run's number, but more words than numbers."""
     filled = [cell for cell in cells if cell]
     numeric = sum(bool(_STARTS_AS_NUMBER.match(cell)) for cell in filled)
-    return numeric > 0 and (bool(_STARTS_AS_NUMBER.match(filled[0])) or 2 * numeric > len(filled) or "." in filled[0])
+    if not filled or filled[0].startswith("#") or _STARTS_AS_NUMBER.match(filled[0]):
+        return bool(filled)
+    return 2 * numeric > len(filled) or (numeric > 0 and "." in filled[0])
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

@@ -113,7 +113,7 @@ def parse_yaml(text: str) -> Entries:
                 values[key] = value
             return values
 
-    text = re.sub(r"(?m)^ *%YAML.*$", "", text.expandtabs(4))
+    text = re.sub(r"(?m)^ *%YAML.*$", "", text.replace("\xa0", " ").expandtabs(4))
     text = re.sub(r"(?m)^( *[A-Za-z][\w.]*):(?=\S)", r"\1: ", text)
     try:
         return Entries(next((document for document in yaml.load_all(text, Loader) if document), None))

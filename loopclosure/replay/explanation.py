@@ -1,5 +1,6 @@
 """Verifying one pair of a finished run again, from its source."""
 
+import json
 from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +14,7 @@ from loopclosure.replay.feeds import MapFeed
 from loopclosure.replay.output import CONFIG, KEYFRAMES, LOOPS, read_run
 from loopclosure.report.pair import Side, draw_pair, stage_table
 from loopclosure.report.reasons import MEANINGS
-from loopclosure.results import Reason
+from loopclosure.results import Check, Reason
 from loopclosure.sources import open_source
 from loopclosure.store import is_map
 
@@ -43,9 +44,9 @@ def explain(folder: Path, query: int, match: int, picture: Path, session: int | 
         f"Frame {query} ({len(features[0])} features) against frame {match}"
         + (f" of session {session}" if is_stored else "")
         + f" ({len(features[1])} features)\n",
+        f"As a lone pair: {_with_meaning(comparison.reason)}\n",
         stage_table(comparison.checks),
-        f"\nAs a lone pair: {_with_meaning(comparison.reason)}",
-        f"In the run: {_history(query, own, same)}",
+        f"\nIn the run: {_history(query, own, same)}",
     ]
     if not is_stored and not any(row["query"] == str(match) for row in rows):
         lines.append(f"Frame {match} was not a keyframe, so nothing could match it.")
@@ -78,7 +79,9 @@ def _history(query: int, own: list[dict[str, Any]], same: list[dict[str, Any]]) 
     if not row["match"]:
         return outcome
     pair = "this pair" if same else f"the best candidate was frame {row['match']}, which"
-    return f"{pair} scored {float(row['score']):.4g} with {row['inliers']} inliers: {outcome}"
+    recorded = next((one["checks"] for one in same if one.get("checks")), None)
+    table = f"\n\n{stage_table([Check(*check) for check in json.loads(recorded)])}\n" if recorded else ""
+    return f"{pair} scored {float(row['score']):.4g} with {row['inliers']} inliers: {outcome}{table}"
 
 
 def _with_meaning(reason: Any) -> str:

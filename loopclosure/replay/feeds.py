@@ -47,7 +47,7 @@ class RecordingFeed:
     vocabulary = None
 
     def __init__(self, path: Path, config: Config) -> None:
-        self._source = open_source(path, config.source, colour=config.learned.enabled)
+        self._source = open_source(path, config.source)
         self.findings: Findings = self._source
         self.camera, self.count = self._source.camera, self._source.count
 
@@ -63,10 +63,9 @@ class RecordingFeed:
                 frame = source.decode(packet)
             except SourceError as error:
                 return packet.position, packet.name, error.with_traceback(None)
-            if not detector.config.selection.every_frame:
-                with turn:
-                    if not selector.offer(frame.image):
-                        return frame.position, frame.name, None
+            with turn:
+                if not selector.offer(frame.image):
+                    return frame.position, frame.name, None
             source.complete(frame, packet)
             observation = detector.prepare(frame.image, depth=frame.depth, right=frame.right)
             lacks = [name for name in expected if getattr(frame, name) is None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ class _Keyframe:
     pair: _Pair
     reason: Reason
     similarity: float | None
+    checks: str | None
     name: str
     place: Place | None
     map_pose: tuple[float | None, ...]
@@ -60,12 +62,13 @@ class Ledger:
 
     def add(self, result: Result, name: str) -> None:
         assert result.id is not None
-        pair, similarity = _Pair(result.id, None, None, result.stamp_ns, None, 0.0, 0), None
+        pair, similarity, checks = _Pair(result.id, None, None, result.stamp_ns, None, 0.0, 0), None, None
         for best in result.candidates[:1]:
             match = best.match_id, best.match_session, result.stamp_ns, best.match_stamp_ns
             pair, similarity = _Pair(result.id, *match, best.score, best.inliers), best.similarity
+            checks = json.dumps([[stage, _rounded(value), _rounded(bar)] for stage, value, bar in best.checks])
         map_pose = _pose_cells(result.pose) if self._localize else ()
-        self.keyframes[result.id] = _Keyframe(pair, result.reason, similarity, name, result.place, map_pose)
+        self.keyframes[result.id] = _Keyframe(pair, result.reason, similarity, checks, name, result.place, map_pose)
         self.stage_seconds.update(result.seconds)
         self.add_loops(result.loops)
 
@@ -88,7 +91,7 @@ class Ledger:
             keyframe = self.keyframes[loop.query_id]
             if keyframe.pair.confirmed_by is None or pair.score > keyframe.pair.score:
                 if (keyframe.pair.match, keyframe.pair.match_session) != (pair.match, pair.match_session):
-                    keyframe.similarity = None
+                    keyframe.similarity = keyframe.checks = None
                 keyframe.pair, keyframe.reason = pair, Reason.ACCEPTED
 
     def settle(self, places: Mapping[Place, Sequence[int]]) -> None:
@@ -115,12 +118,12 @@ class Ledger:
     def write_keyframes(self, path: Path) -> None:
         has_places = any(keyframe.place for keyframe in self.keyframes.values())
         header = [*_PAIR_COLUMNS, "accepted", "reason", "similarity", "name"]
-        header += ["map_" + name for name in _POSE] * self._localize + ["place", "label"] * has_places
+        header += ["map_" + name for name in _POSE] * self._localize + ["place", "label"] * has_places + ["checks"]
 
         def cells(one: _Keyframe) -> list[object]:
             outcome = int(one.reason == Reason.ACCEPTED), one.reason, one.similarity, one.name
             place = [one.place.id, one.place.text] if one.place else [None, None] * has_places
-            return [*one.pair.cells(), *outcome, *one.map_pose, *place]
+            return [*one.pair.cells(), *outcome, *one.map_pose, *place, one.checks]
 
         write_csv(path, header, map(cells, self.keyframes.values()))
 
@@ -130,6 +133,10 @@ class Ledger:
             for place, positions in self.places().items()
         )
         write_csv(path, ("place", "label", "probability", "name", "keyframes", "first", "last"), rows)
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(float(value), 4)
 
 
 def _pose_cells(pose: np.ndarray | None) -> tuple[float | None, ...]:

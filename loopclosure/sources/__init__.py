@@ -5,7 +5,7 @@ from pathlib import Path
 
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
-from loopclosure.sources.bags.locate import bag_files
+from loopclosure.sources.bags.locate import METADATA, bag_files
 from loopclosure.sources.bags.source import BagSource
 from loopclosure.sources.folder import FolderSource
 from loopclosure.sources.frame import Frame
@@ -25,7 +25,8 @@ def open_source(path: str | os.PathLike[str], options: SourceConfig | None = Non
     path, options = Path(path), options or SourceConfig()
     if not path.exists():
         raise SourceError(f"{path} does not exist")
-    layout = recognise_layout(path) if path.is_dir() or is_image(path) else None
+    is_ros2_bag = (path / METADATA).exists() and bag_files(path)
+    layout = recognise_layout(path) if is_image(path) or (path.is_dir() and not is_ros2_bag) else None
     source: Source
     if layout:
         source = FolderSource(path, options, colour, layout)

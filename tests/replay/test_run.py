@@ -68,6 +68,7 @@ def test_the_files_of_a_run(mapped, laps, lap_truth):
     assert (
         np.median(np.abs(np.array([[row[key] for key in ("tx", "ty", "tz")] for row in metric], float) - true)) < 0.03
     )
+    assert any(json.loads(row["checks"] or "[]") for row in keyframes)
     run = read_run(out)
     assert (
         sorted(run["files"]) == sorted(path.name for path in out.iterdir())

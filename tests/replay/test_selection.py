@@ -45,6 +45,10 @@ def test_a_dim_scene_behind_the_robots_own_body_still_gives_keyframes():
     assert 25 < keyframes(shot(np.vstack((0.15 * scene[:140], COAT[140:])), 1) for scene in pan(4)) < 50
 
 
+def test_a_camera_that_is_half_blocked_from_the_side_still_gives_keyframes():
+    assert 5 <= keyframes(shot(np.hstack((scene[:, :160], COAT[:, 160:]))) for scene in pan(4)) < 50
+
+
 def test_a_parked_robot_with_passers_by_changing_light_and_vibration():
     def scenes():
         for frame in range(300):

@@ -49,7 +49,9 @@ def test_every_container(container, tmp_path):
         assert [number_of(frame.image) for frame in source.fetch([7, 3])] == [3, 7]
     assert is_recording(path) and read(storage_file(path))[0] == list(range(20))
     if path.is_dir():
-        assert read(path / "metadata.yaml")[0] == list(range(20))
+        (path / "screenshot.png").touch()
+        assert read(path)[0] == read(path / "metadata.yaml")[0] == list(range(20))
+        (path / "screenshot.png").unlink()
         (path / "metadata.yaml").unlink()
         assert read(path)[0] == list(range(20))
 

@@ -53,6 +53,7 @@ def test_times_keep_every_nanosecond(text, tmp_path):
         ("", "no rows"),
         ("1 2\n3\n4 5", "line 2: 1 columns"),
         ("1;2\n1,234;5", "line 2.*'1,234'"),
+        ("a,b\n#DIV/0!,2\n3,4", "line 2.*'#DIV/0!'"),
         ("1 2\nnan 4", "line 2.*'nan'"),
         ("1 2\n1e999 4", "line 2.*too large"),
         ("1 2".encode("utf-16"), "UTF-8"),

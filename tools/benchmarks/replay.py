@@ -8,7 +8,7 @@ import argparse
 import json
 import logging
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -57,6 +57,8 @@ def alone(bag: Path) -> dict[str, float]:
     cv2.setNumThreads(1)
     seconds = dict.fromkeys(("decoding", "selection", "detection"), 0.0)
     selector = KeyframeSelector()
+    for _ in range(2):  # Loads its kernel.
+        selector.offer(np.zeros(SIZE, np.uint8))
     with LoopDetector() as detector, open_source(bag) as source:
         frames = iter(source)
         while True:
@@ -86,7 +88,8 @@ def child(bag: Path, cores: int) -> None:
         start = time.perf_counter()
         summary = replay(bag, out, EVERY_FRAME)
         whole = time.perf_counter() - start
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # getrusage would report the parent's peak, if that was higher.
+    megabytes = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
     print(json.dumps({"frames": summary.seconds, "whole": whole, "megabytes": megabytes}))
 
 

@@ -1,0 +1,62 @@
+"""`loopclosure node`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from loopclosure.cli.console import out
+
+app = typer.Typer()
+
+
+def _option(help: str, metavar: str = "TOPIC") -> Any:
+    return typer.Option(help=help, metavar=metavar, show_default=False)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def node(
+    context: typer.Context,
+    topic: Annotated[str | None, _option("The camera's images. Found if there is one camera.")] = None,
+    camera: Annotated[str | None, _option("A calibration instead of camera_info, or none.", "FILE")] = None,
+    depth: Annotated[str | None, _option("Depth images registered to the camera.")] = None,
+    right: Annotated[str | None, _option("Right stereo images.")] = None,
+    odometry: Annotated[str | None, _option("Odometry or poses, or tf, or tf:FIXED_FRAME.")] = None,
+    body_frame: Annotated[str | None, _option("The tf frame whose pose the odometry is, or camera.", "FRAME")] = None,
+    keyframes: Annotated[str | None, _option("A frontend's keyframes, named by header stamp.")] = None,
+    every_frame: Annotated[bool, typer.Option("--every-frame", help="Make every frame a keyframe.")] = False,
+    scenes: Annotated[bool, typer.Option("--scenes", help="Label places.")] = False,
+    vocabulary: Annotated[Path | None, _option("A vocabulary instead of the shipped one.", "FILE")] = None,
+    map: Annotated[Path | None, _option("A map file to create or extend.", "FILE")] = None,
+    localize: Annotated[bool, typer.Option("--localize", help="Find the camera in --map; change nothing.")] = False,
+    config: Annotated[str | None, _option("Settings; flags win over them.", "FILE|PRESET")] = None,
+    ros: Annotated[
+        int | None, typer.Option(min=1, max=2, envvar="ROS_VERSION", help="The ROS version, if both are there.")
+    ] = None,
+) -> None:
+    """Find loops live, under ROS 2 or ROS 1. ROS's own arguments (--ros-args ..., name:=value) go last."""
+    from loopclosure.config import Config
+
+    for argument in context.args:
+        if argument == "--ros-args":
+            break
+        if ":=" not in argument:
+            raise typer.BadParameter(f"unknown argument {argument}")
+    settings = Config.load(config).updated(
+        source={
+            "topic": topic,
+            "camera": camera,
+            "depth": depth,
+            "right": right,
+            "odometry": odometry,
+            "body_frame": body_frame,
+        },
+        ros={"keyframes": keyframes},
+        selection={"every_frame": every_frame or None},
+        scenes={"enabled": scenes or None},
+    )
+
+    from loopclosure.ros.node import run_node
+
+    totals = run_node(settings, vocabulary, map, localize, ros, context.args)
+    out.print(", ".join(f"{totals[name]} {name}" for name in ("frames", "keyframes", "loops", "dropped")))

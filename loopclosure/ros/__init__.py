@@ -1,0 +1,1 @@
+"""The live node, for ROS 1 and ROS 2."""

@@ -1,0 +1,106 @@
+"""Live topics, from a client that delivers each message at once."""
+
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from threading import Event
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from rosbags.highlevel import AnyReader
+
+from loopclosure.config import Config
+from loopclosure.errors import SourceError
+from loopclosure.ros.client import Offer
+from loopclosure.ros.source import LiveSource
+from loopclosure.ros.subscriptions import Subscriptions
+from loopclosure.synthetic.bag import BODY_T_CAMERA, DRIFT, write_bag
+
+IMAGE, INFO = "/camera/image_raw", "/camera/camera_info"
+
+
+@pytest.fixture(scope="module")
+def recorded(laps, tmp_path_factory):
+    path = tmp_path_factory.mktemp("live") / "walk.mcap"
+    write_bag(laps[:4], path)
+    with AnyReader([path]) as reader:
+        return [(one.topic, reader.deserialize(data, one.msgtype)) for one, _, data in reader.messages()]
+
+
+def listen(messages, **options):
+    """The source, and its frames once every message has come."""
+    callbacks, stop = {}, Event()
+    client = SimpleNamespace(
+        resolve=str,
+        now_ns=lambda: 5,
+        offers=lambda: {topic: Offer(one.__msgtype__.replace("/msg", "")) for topic, one in messages},
+        subscribe=lambda topic, _, callback: callbacks.setdefault(topic, callback),
+    )
+    subscriptions = Subscriptions(client)
+    source = LiveSource(client, subscriptions, Config(source={"topic": IMAGE, **options}), stop)
+    with ThreadPoolExecutor(1) as pool:
+        opening = pool.submit(source.open)
+        try:
+            while IMAGE not in callbacks and not opening.done():
+                subscriptions.refresh()
+            for topic, message in messages:
+                callbacks.get(topic, bool)(message)
+            opening.result(60)
+        finally:
+            stop.set()
+    return source, list(source)
+
+
+def with_right(recorded, baseline):
+    messages = list(recorded)
+    for topic, message in deepcopy(recorded):
+        if topic == INFO:
+            message.p = message.p - 400 * baseline * (np.arange(12) == 3)
+        if topic in (IMAGE, INFO):
+            messages.append((topic.replace("/camera/", "/right/"), message))
+    return messages
+
+
+def test_a_late_right_image_is_paired_and_its_camera_info_gives_the_baseline(recorded):
+    source, frames = listen(with_right(recorded, 0.12), right="/right/image_raw")
+    assert np.allclose(source.camera.first_T_cameras[1][:3, 3], [0.12, 0, 0])
+    assert len(frames) == 4 and all(np.array_equal(frame.right, frame.image) for frame in frames)
+
+
+def test_stereo_without_a_baseline_is_refused(recorded):
+    with pytest.raises(SourceError, match="calibration of both cameras"):
+        listen(with_right(recorded, 0), right="/right/image_raw")
+
+
+def test_odometry_from_tf_is_carried_to_the_camera(recorded, laps):
+    def as_tf(odometry):
+        pose, tf = odometry.pose.pose, deepcopy(recorded[0][1])
+        edge = tf.transforms[0]
+        edge.header, edge.child_frame_id = odometry.header, odometry.child_frame_id
+        edge.transform.translation, edge.transform.rotation = pose.position, pose.orientation
+        return tf
+
+    source, frames = listen(
+        [("/tf", as_tf(one)) if topic == "/odom" else (topic, one) for topic, one in recorded], odometry="tf"
+    )
+    assert source.odometry_frame == "odom"
+    assert np.allclose([frame.odometry for frame in frames], laps[:4].odometry(DRIFT))
+
+
+def test_with_a_calibrated_mount_the_odometry_stays_the_bodys(recorded, laps, tmp_path):
+    (tmp_path / "camchain.yaml").write_text(
+        "cam0: {camera_model: pinhole, intrinsics: [400, 400, 319.5, 239.5], resolution: [640, 480],\n"
+        "  distortion_model: radtan, distortion_coeffs: [0, 0, 0, 0],\n"
+        f"  T_cam_imu: {np.linalg.inv(BODY_T_CAMERA).tolist()}}}"
+    )
+    source, frames = listen(recorded[1:], odometry="/odom", camera=str(tmp_path / "camchain.yaml"))
+    assert np.allclose(frames[2].odometry @ source.camera.body_T_camera, laps[:4].odometry(DRIFT)[2])
+
+
+def test_an_unreadable_first_frame_is_skipped_and_zero_stamps_become_arrival_times(recorded):
+    messages = deepcopy([(topic, message) for topic, message in recorded if topic == IMAGE])
+    messages[0][1].step = 1
+    messages[1][1].header.stamp.sec = messages[1][1].header.stamp.nanosec = 0
+    source, frames = listen(messages, camera="none")
+    assert [frame.position for frame in frames] == [1, 2, 3] and frames[0].stamp_ns == 5
+    assert source.skipped == 1

@@ -54,7 +54,7 @@ def near_misses(keyframes: Sequence[Keyframe], count: int) -> list[Keyframe]:
     rejected = [
         (-keyframe.best.score, -keyframe.best.inliers, index)
         for index, keyframe in enumerate(keyframes)
-        if keyframe.reason not in (Reason.ACCEPTED, Reason.NO_CANDIDATE) and keyframe.best and keyframe.best.inliers
+        if keyframe.reason not in (Reason.ACCEPTED, Reason.RECENT) and keyframe.best and keyframe.best.inliers
     ]
     chosen: list[int] = []
     for *_, index in sorted(rejected):

@@ -87,7 +87,7 @@ class _Page:
         each = _PICTURED_LOOPS // (1 if len(self.report.closures) <= _PICTURED_LOOPS else len(listed))
         shown = []
         for loops in listed:
-            first = episodes.spread(loops, 2)
+            first = list(dict.fromkeys([loops[0], max(loops, key=lambda loop: loop.score)]))
             more = [loop for loop in episodes.spread(loops, each) if loop not in first]
             shown.append((loops, self._pictured(first), more))
         # Only now the others, so that every revisit gets its first pictures before the budget is spent.
@@ -132,10 +132,15 @@ class _Page:
         """Where this run stored no keyframes, only the best candidates are known."""
         sampled = episodes.spread(self.keyframes, _MATRIX_KEYFRAMES)
         stored = {
-            keyframe.position: features for keyframe in sampled if (features := self._features(keyframe.position))
+            keyframe.position: features
+            for keyframe in sampled
+            if (features := self._features(keyframe.position)) is not None
         }
         if len(stored) > 1:
-            words = [self.detector.vocabulary.words(features.descriptors) for features in stored.values()]
+            words = [
+                self.detector.vocabulary.words(features.descriptors) if features else np.empty(0, int)
+                for features in stored.values()
+            ]
             cells = (np.arange(len(stored)) + 0.5) * _MATRIX_SIDE / len(stored)
             return {
                 "uri": data_uri("png", heat_map(similarity_matrix(words))),

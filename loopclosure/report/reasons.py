@@ -5,7 +5,8 @@ from loopclosure.results import Reason
 MEANINGS = {
     Reason.ACCEPTED: "A loop.",
     Reason.FEW_FEATURES: "The image has too few features: it is dark, blurred or bare.",
-    Reason.NO_CANDIDATE: "No stored keyframe looks alike, apart from those that the camera has not yet left.",
+    Reason.NO_CANDIDATE: "No earlier place looks alike.",
+    Reason.RECENT: "The camera has not yet left the place that matches.",
     Reason.FEW_MATCHES: "Too few features match.",
     Reason.FEW_INLIERS: "Too few matches agree on one camera motion.",
     Reason.LAYOUT: "The matches cover too little of the images, as those on a shared poster would.",

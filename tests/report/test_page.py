@@ -115,7 +115,7 @@ def test_pictures_stay_within_their_budget_and_go_to_every_revisit_first(tmp_pat
     page = write(tmp_path / "report.html", results, noise)
     pictures = page.find(tag="image")
     assert 60_000 < sum(len(picture["href"]) for picture in pictures) < 70_000
-    assert {f"frame{id}" for id in (300, 399, 500, 599, 700, 799)} <= {picture["id"] for picture in pictures}
+    assert {f"frame{id}" for id in (300, 500, 700)} <= {picture["id"] for picture in pictures}
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 9000), (2160, 3840, 3)])

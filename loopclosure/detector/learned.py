@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 from loopclosure.config import Config
 from loopclosure.detector.learned_evidence import TO_CONFIRM, Run, lookalike_level, remembered
 from loopclosure.detector.learned_index import LearnedIndex, Proposal
-from loopclosure.detector.learned_views import LearnedView, compact
+from loopclosure.detector.learned_views import LearnedView
 from loopclosure.detector.recognition import Comparison, Recognition, Step
 from loopclosure.features.image import checked_mask, to_grey
 from loopclosure.features.learned import Network
 from loopclosure.results import Check, Reason
-from loopclosure.scenes.patches import is_blank, scene_image
 
 # With this many inliers the features can see well, and their refusal stands.
 _FEATURES_SEE = 60
@@ -56,8 +55,7 @@ class LearnedRecogniser:
     def describe(self, image: Any, mask: Any = None) -> LearnedView:
         grey = to_grey(image)
         mask = None if mask is None else checked_mask(mask, (grey.shape[1], grey.shape[0]))
-        tokens = compact(self._network.tokens(grey)[1:], mask)
-        return LearnedView(tokens, is_blank(scene_image(grey)) or not tokens.any())
+        return LearnedView.of(self._network.tokens(grey)[1:], grey, mask)
 
     def observe(self, key: int, view: LearnedView, step: Step, excluded: Collection[int] = ()) -> LearnedStep:
         start, before, ordinary = time.perf_counter(), self._state, step.recognition
@@ -66,12 +64,12 @@ class LearnedRecogniser:
         if proposal:
             found = proposal.comparison
             if found.score > proposal.bar and not _contradicts(ordinary, proposal):
-                if before.run and before.run.match_key in proposal.place:
-                    run = before.run.extended(found, proposal.bar, view.tokens)
-                elif run is None:
-                    run = Run(found.match_key).extended(found, proposal.bar, view.tokens)
+                if before.run and self._continues(before.run, proposal):
+                    run = before.run.extended(found, proposal.bar, view.tokens, proposal.light_changed)
+                elif run is None and proposal.light_changed:
+                    run = Run(found.match_key).extended(found, proposal.bar, view.tokens, proposal.light_changed)
             # A query is at one place at most, so every other place that it matches is a look-alike.
-            revisiting = run and (run.confirmed or not run.misses)
+            revisiting = run and (run.proven or not run.misses)
             lookalikes = remembered(lookalikes, proposal.rival if revisiting else found.score)
         state, released = _settled(before._replace(lookalikes=lookalikes, run=run), key, ordinary)
         sightings = (*ordinary.sightings, *released)
@@ -87,12 +85,13 @@ class LearnedRecogniser:
                 comparisons = (*comparisons, found)
         expired = tuple(sorted(before.held - state.held - accepted))
         seconds = {**ordinary.seconds, "learned matching": time.perf_counter() - start}
-        record = self._index.record(view, lookalike_level(lookalikes))
+        record = self._index.record(view, lookalike_level(lookalikes, assumed=0))
         recognition = Recognition(reason, sightings, comparisons, expired, seconds)
-        return LearnedStep(key, recognition, {"learned": record, "tokens": view.tokens.tobytes()}, state)
+        return LearnedStep(key, recognition, {"learned": record, "tokens": view.to_bytes()}, state)
 
     def commit(self, step: LearnedStep) -> None:
         self._index.add(step.key, step.attachments["learned"], step.attachments["tokens"])
+        self._index.join((loop.query_key, loop.match_key) for loop in step.recognition.sightings)
         self._state = step.state
 
     def flush(self, sightings: Iterable[Comparison]) -> tuple[Comparison, ...]:
@@ -122,8 +121,14 @@ class LearnedRecogniser:
     def remove(self, key: int) -> None:
         self._index.remove(key)
 
-    def restore(self, rows: Iterable[tuple[int, int | None, bytes]]) -> None:
+    def restore(self, rows: Iterable[tuple[int, int | None, bytes]], loops: Iterable[tuple[int, int]] = ()) -> None:
+        """From (key, previous key, "learned" attachment) in key order, and the loops' (query, match) keys."""
         self._index.restore(rows)
+        self._index.join(loops)
+
+    def _continues(self, run: Run, proposal: Proposal) -> bool:
+        near = self._index.around(run.match_key, run.reach)
+        return run.match_key in proposal.place or proposal.comparison.match_key in near
 
 
 def _contradicts(ordinary: Recognition, proposal: Proposal) -> bool:

@@ -13,8 +13,10 @@ from loopclosure.encoding import histogram_intersection, normalised, pyramid_cel
 from loopclosure.errors import MapError
 from loopclosure.features.learned import GRID
 from loopclosure.jit import float_kernel
+from loopclosure.scenes.patches import is_blank, scene_image
 
 LENGTH = 128
+_PATCHES = GRID * GRID
 _SIDES = (1, 2, 4)
 PYRAMID_LENGTH = LENGTH * sum(side * side for side in _SIDES)
 # Squared weights that give each level of the pyramid an equal say.
@@ -25,38 +27,56 @@ _LEAST_NEIGHBOURS = 2
 _LEAST_MATCHES = 6
 _TOLERANCE = 1.5  # Patches.
 _SAME_VIEW = 0.85
+_EXPOSURE_SHARE = 0.25  # Features are nearly blind to a change of exposure alone.
+_BLACK = 8.0  # Added to grey levels, so that noise in the dark is no change of light.
 
 
 class LearnedView(NamedTuple):
+    """Each patch's unit token, folded to LENGTH bytes (all zeros where masked), and its mean grey level."""
+
     tokens: np.ndarray
-    blank: bool
+    brightness: np.ndarray
+    blank: bool = False
+
+    @classmethod
+    def of(cls, patch_tokens: np.ndarray, grey: np.ndarray, mask: np.ndarray | None) -> "LearnedView":
+        padded = np.pad(patch_tokens, ((0, 0), (0, -patch_tokens.shape[1] % LENGTH)))
+        tokens = np.rint(127 * normalised(padded.reshape(_PATCHES, -1, LENGTH).sum(axis=1), power=1)).astype(np.int8)
+        if mask is not None:
+            tokens[_per_patch((mask != 0).astype(np.float32)) < 0.5] = 0
+        return cls(tokens, _per_patch(grey), is_blank(scene_image(grey)) or not tokens.any())
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "LearnedView":
+        if len(data) != _PATCHES * (1 + LENGTH):
+            raise MapError("the map is damaged: a keyframe's learned tokens are missing or cut")
+        tokens = np.frombuffer(data, np.int8, offset=_PATCHES).reshape(-1, LENGTH)
+        return cls(tokens, np.frombuffer(data, np.uint8, _PATCHES))
+
+    def to_bytes(self) -> bytes:
+        return self.brightness.tobytes() + self.tokens.tobytes()
+
+    def centred(self, mean: np.ndarray) -> "LearnedView":
+        return self._replace(tokens=normalised((self.tokens - mean) * self.tokens.any(axis=1, keepdims=True), power=1))
 
 
 class Agreement(NamedTuple):
-    """`layout` is the histogram intersection of the inliers' cells with the whole image's."""
+    """`layout` is the histogram intersection of the inliers' cells with the whole image's.
+
+    `light_change` is the spread of the log ratios of the inliers' grey levels, plus a share of their median.
+    """
 
     inliers: int = 0
     layout: float = 0.0
+    light_change: float = 0.0
 
     @property
     def score(self) -> float:
         return self.inliers * self.layout
 
 
-def compact(patch_tokens: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    """Unit tokens folded to LENGTH bytes. A patch that is mostly masked is all zeros."""
-    folded = np.pad(patch_tokens, ((0, 0), (0, -patch_tokens.shape[1] % LENGTH))).reshape(GRID * GRID, -1, LENGTH)
-    tokens = np.rint(127 * normalised(folded.sum(axis=1), power=1)).astype(np.int8)
-    if mask is not None:
-        shares = cv2.resize((mask != 0).astype(np.float32), (GRID, GRID), interpolation=cv2.INTER_AREA)
-        tokens[shares.ravel() < 0.5] = 0
-    return tokens
-
-
-def unpacked(data: bytes) -> np.ndarray:
-    if len(data) != GRID * GRID * LENGTH:
-        raise MapError("the map is damaged: a keyframe's learned tokens are missing or cut")
-    return np.frombuffer(data, np.int8).reshape(-1, LENGTH)
+def _per_patch(image: np.ndarray) -> np.ndarray:
+    return cv2.resize(image, (GRID, GRID), interpolation=cv2.INTER_AREA).ravel()
 
 
 def pooled(tokens: np.ndarray) -> np.ndarray:
@@ -73,24 +93,20 @@ def similarities(pyramid: np.ndarray, pyramids: np.ndarray, mean: np.ndarray) ->
     return np.clip((1 + _cosines(query, pyramids, centre, _WEIGHTS)) / 2, 0, 1)
 
 
-def centred(tokens: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    return normalised((tokens - mean) * tokens.any(axis=1, keepdims=True), power=1)
-
-
 def has_moved(tokens: np.ndarray, earlier: np.ndarray) -> bool:
     """Whether a view is new evidence, and not the earlier one again."""
     a, b = tokens.ravel().astype(np.float32), earlier.ravel().astype(np.float32)
     return bool(a @ b < _SAME_VIEW * np.sqrt((a @ a) * (b @ b)))
 
 
-def compare(query: np.ndarray, match: np.ndarray) -> Agreement:
+def compare(query: LearnedView, match: LearnedView) -> Agreement:
     """Mutually nearest centred tokens that move as their neighbours do, under RANSAC.
 
     The model is affine: a patch is too coarse a point for epipolar geometry to reject anything.
     """
-    cosines = query @ match.T
+    cosines = query.tokens @ match.tokens.T
     nearest = cosines.argmax(axis=1)
-    own = np.flatnonzero((cosines.argmax(axis=0)[nearest] == np.arange(len(query))) & (cosines.max(axis=1) > 0))
+    own = np.flatnonzero((cosines.argmax(axis=0)[nearest] == np.arange(_PATCHES)) & (cosines.max(axis=1) > 0))
     points, targets = _POINTS[own], _POINTS[nearest[own]]
     kept = _agreeing_neighbours(points, targets - points) >= _LEAST_NEIGHBOURS
     if kept.sum() < _LEAST_MATCHES:
@@ -100,8 +116,12 @@ def compare(query: np.ndarray, match: np.ndarray) -> Agreement:
     )
     if motion is None:
         return Agreement()
-    cells = pyramid_cells(points[kept][fits.ravel() != 0], (GRID, GRID), 2)
-    return Agreement(len(cells), histogram_intersection(word_histogram(cells, len(_EVEN_LAYOUT)), _EVEN_LAYOUT))
+    inliers = own[kept][fits.ravel() != 0]
+    cells = word_histogram(pyramid_cells(_POINTS[inliers], (GRID, GRID), 2), len(_EVEN_LAYOUT))
+    gains = np.log((query.brightness[inliers] + _BLACK) / (match.brightness[nearest[inliers]] + _BLACK))
+    exposure = np.median(gains)
+    change = float(np.median(abs(gains - exposure)) + _EXPOSURE_SHARE * abs(exposure))
+    return Agreement(len(inliers), histogram_intersection(cells, _EVEN_LAYOUT), change)
 
 
 @float_kernel

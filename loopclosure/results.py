@@ -21,6 +21,7 @@ class Reason(_Text):
     ACCEPTED = "accepted"
     FEW_FEATURES = "few_features"
     NO_CANDIDATE = "no_candidate"
+    RECENT = "recent"
     FEW_MATCHES = "few_matches"
     FEW_INLIERS = "few_inliers"
     LAYOUT = "layout"

@@ -97,7 +97,8 @@ class BackgroundDetector:
 
     def _process(self, frame: Any, id: Any, stamp_ns: Any, arguments: dict[str, Any], reset: bool) -> Result:
         self._reset_failed |= reset
-        result = self._work(frame, id, stamp_ns, **arguments | {"odometry_reset": self._reset_failed})
+        arguments["odometry_reset"] = self._reset_failed
+        result = self._work(frame, id, stamp_ns, **arguments)
         self._reset_failed = False
         return result
 

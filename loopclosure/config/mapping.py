@@ -17,7 +17,7 @@ class PoseConfig(Section):
         description="Depth images hold the distance along each ray, not along z. A 360 camera's always do.",
     )
     max_rotation_sigma: float = Field(
-        default=1.0, gt=0, le=30, description="Largest standard deviation of a reported rotation, in degrees."
+        default=0.9, gt=0, le=30, description="Largest standard deviation of a reported rotation, in degrees."
     )
     max_translation_sigma: float = Field(
         default=0.02,

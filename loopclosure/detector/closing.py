@@ -1,30 +1,18 @@
-"""From what was recognised to loops: poses, the odometry's verdict, and the names that the caller knows."""
+"""From what was recognised to loops: the odometry's verdict, and the names that the caller knows."""
 
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from loopclosure.config import Config
-from loopclosure.detector.geometry import Geometry, measure
+from loopclosure.detector.closure import Closure, propose
 from loopclosure.detector.memory import Memory, Seen
 from loopclosure.detector.recognition import Comparison, Recognition
-from loopclosure.graph.anchoring import Placement, placed_by
-from loopclosure.graph.checks import Claim, Referee, Verdict, claim_of
+from loopclosure.graph.anchoring import Placement
+from loopclosure.graph.checks import Referee, Verdict
 from loopclosure.results import Candidate, Loop, Reason, Result
-from loopclosure.store import Keyframe, Link, Session
-
-
-class Closure(NamedTuple):
-    """An accepted loop, for the caller and for the map. `placement` is where it puts the query."""
-
-    loop: Loop
-    link: Link
-    query: Keyframe
-    placement: Placement | None
-    claim: Claim | None
+from loopclosure.store import Link
 
 
 class Closing:
@@ -38,7 +26,7 @@ class Closing:
         self.referee = referee
         self.closures: list[Closure] = []
         self._verdicts: dict[tuple[int, int], Verdict] = {}
-        self._vetoed: list[Keyframe] = []
+        self._vetoed: list[Closure] = []
         self._seconds = 0.0
 
     def _seen(self, key: int) -> Seen | None:
@@ -50,52 +38,27 @@ class Closing:
     def consider(self, sightings: Iterable[Comparison], camera: int = 0) -> None:
         """A sighting without a query key is of this frame's `camera`."""
         start = time.perf_counter()
+        proposed = []
         for sighting in sightings:
             query = self._views[camera] if sighting.query_key is None else self._seen(sighting.query_key)
             match = self._seen(sighting.match_key)
             if query is not None and match is not None:  # Either may have been removed while the loop was held.
-                self._decide(query, match, sighting)
+                proposed.append(propose(self._memory, self._config, query, match, sighting))
+        best_known_first = sorted(proposed, key=lambda closure: -closure.claim.strength if closure.claim else 0)
+        self._verdicts |= {closure.link.view_keys: self._judge(closure) for closure in best_known_first}
+        for closure in proposed:
+            accepted = self._verdicts[closure.link.view_keys].reason is Reason.ACCEPTED
+            (self.closures if accepted else self._vetoed).append(closure)
         self._seconds += time.perf_counter() - start
 
-    def _decide(self, query: Seen, match: Seen, sighting: Comparison) -> None:
-        pairs = np.stack([query.shot.original(sighting.pairs[:, 0]), match.shot.original(sighting.pairs[:, 1])], 1)
-        ours, theirs = (self._memory.sessions[end.keyframe.session] for end in (query, match))
-        monocular, geometry = ours.monocular or theirs.monocular, Geometry()
-        if ours.rig is not None and theirs.rig is not None and not sighting.learned:
-            settings = self._config.pose.model_copy(update={"monocular": monocular})
-            geometry = measure(self._memory, query, match, (ours.rig, theirs.rig), pairs, settings)
-        verdict, claim = self._judge(geometry, query.keyframe, match.keyframe, ours, theirs)
-        self._verdicts[query.keyframe.key + query.camera, sighting.match_key] = verdict
-        if verdict.reason is not Reason.ACCEPTED:
-            self._vetoed.append(query.keyframe)
-            return
-        loop, link = _loop_and_link(query, match, sighting, pairs, geometry)
-        placement = placed_by(link, match.keyframe)
-        if placement is None and monocular and ours.rig and theirs.rig and query.keyframe.reading is None:
-            # A lone image has no scale to compare, but the map's points still say where it is.
-            settings = self._config.pose.model_copy(update={"monocular": False})
-            located = measure(self._memory, query, match, (ours.rig, theirs.rig), pairs, settings)
-            placement = placed_by(_loop_and_link(query, match, sighting, pairs, located)[1], match.keyframe)
-        self.closures.append(Closure(loop, link, query.keyframe, placement, claim))
-
-    def _judge(
-        self, geometry: Geometry, query: Keyframe, match: Keyframe, ours: Session, theirs: Session
-    ) -> tuple[Verdict, Claim | None]:
-        settings = self._config.odometry
-        if not settings.check or query.reading is None or match.reading is None:
-            return Verdict(Reason.ACCEPTED, ()), None
-        claim = claim_of(
-            geometry.kind,
-            geometry.body_pose,
-            geometry.body_covariance,
-            1.0 if geometry.estimate is None else geometry.estimate.scale,
-            geometry.scene_distance,
-            ours.monocular or theirs.monocular,
-            settings,
-        )
-        ups = None if ours.up is None or theirs.up is None else (np.array(ours.up), np.array(theirs.up))
-        verdict, self.referee = self.referee.judge(claim, query.reading, match.reading, ups)
-        return verdict, claim
+    def _judge(self, closure: Closure) -> Verdict:
+        query, match = closure.query, closure.match
+        if closure.claim is None or query.reading is None or match.reading is None:
+            return Verdict(Reason.ACCEPTED)
+        ours, theirs = (self._memory.sessions[keyframe.session].up for keyframe in (query, match))
+        ups = None if ours is None or theirs is None else (np.array(ours), np.array(theirs))
+        verdict, self.referee = self.referee.judge(closure.claim, query.reading, match.reading, ups)
+        return verdict
 
     @property
     def loops(self) -> tuple[Loop, ...]:
@@ -116,7 +79,8 @@ class Closing:
 
     def result(self, recognitions: Sequence[Recognition], seconds: dict[str, float]) -> Result:
         """Decide each camera's sightings, and sum up the frame."""
-        keyframe, store, candidates = self._views[0].keyframe, self._memory.store, []
+        keyframe, store = self._views[0].keyframe, self._memory.store
+        candidates: list[Candidate] = []
         for camera, recognition in enumerate(recognitions):
             self.consider(recognition.sightings, camera)
             candidates += filter(
@@ -128,8 +92,9 @@ class Closing:
         if len(recognitions) > 1:
             candidates.sort(key=lambda candidate: (candidate.reason is not Reason.ACCEPTED, -candidate.score))
         given_up = [store.keyframe_of_view(key) for recognition in recognitions for key in recognition.expired]
+        given_up += [closure.query for closure in self._vetoed]
         settled = {keyframe.key, *(closure.query.key for closure in self.closures)}
-        expired = {other.id: None for other in given_up + self._vetoed if other and other.key not in settled}
+        expired = {other.id: None for other in given_up if other and other.key not in settled}
         reason = self._reason(recognitions)
         return Result(keyframe.id, reason, self.loops, tuple(candidates), tuple(expired), seconds, keyframe.stamp_ns)
 
@@ -156,37 +121,3 @@ class Closing:
         reason, checks = self._verdicts.get((query_key, comparison.match_key), (comparison.reason, ()))
         figures = comparison.similarity, comparison.score, len(comparison.pairs)
         return Candidate(id, session, *figures, reason, comparison.checks + checks, stamp_ns)
-
-
-def _loop_and_link(
-    query: Seen, match: Seen, sighting: Comparison, pairs: np.ndarray, geometry: Geometry
-) -> tuple[Loop, Link]:
-    estimate, confirmed_by = geometry.estimate, "learned" if sighting.learned else "features"
-    pairs = pairs if estimate is None else pairs[estimate.inliers]
-    loop = Loop(
-        query.keyframe.id,
-        match.keyframe.id,
-        match.keyframe.session,
-        sighting.score,
-        pairs,
-        query.keyframe.stamp_ns,
-        match.keyframe.stamp_ns,
-        query_points=query.shot.features.points[pairs[:, 0]],
-        match_points=match.shot.features.points[pairs[:, 1]],
-        query_camera=query.camera,
-        match_camera=match.camera,
-        confirmed_by=confirmed_by,
-    )
-    link = Link(query.keyframe.key, match.keyframe.key, sighting.score, len(pairs), confirmed_by, geometry.kind)
-    link = link._replace(query_camera=query.camera, match_camera=match.camera)
-    if estimate is None:
-        return loop, link
-    loop = replace(loop, pose_kind=estimate.kind, pose=estimate.pose, information=estimate.information)
-    if not geometry.has_translation:
-        return loop, link
-    pose, covariance = geometry.body_pose, geometry.body_covariance
-    information = np.linalg.inv(covariance)
-    return (
-        replace(loop, scale=estimate.scale, body_pose=pose, body_information=(information + information.T) / 2),
-        link._replace(pose=pose, covariance=covariance, scale=estimate.scale, scale_sigma=estimate.scale_sigma),
-    )

@@ -48,7 +48,7 @@ class Extras:
         if self.places is not None or self._store.has_attachments(SCENE) or self._store.has_attachments(NAME):
             self.restore_places()
         if self.night is not None:
-            self.night.restore(self._learned_rows())
+            self.night.restore(self._learned_rows(), self._store.linked_keyframes())
 
     def restore_places(self) -> None:
         self.places = stored_places(self._store, self._config)

@@ -111,7 +111,7 @@ class Journal:
             with self._store.writing():
                 self._write_links(closing)
             self.referee, self.anchor = closing.referee, self._anchor_after(closing, None)
-            self._memory.extras.join(closing.links)
+            self._memory.join(closing.links)
 
     def follow(self, anchor: Anchor | None) -> None:
         """Take over the correction of newly stored poses, if it is for the current odometry."""
@@ -129,7 +129,8 @@ class Journal:
         anchor = self.anchor
         if reading is not None and (anchor is None or anchor.segment != reading.segment):
             anchor = Anchor(reading.segment, np.eye(4), reading.segment)
-        for _, _, query, placement, _ in sorted(closing.closures, key=lambda each: (each.query.key, each.loop.score)):
+        for closure in sorted(closing.closures, key=lambda each: (each.query.key, each.loop.score)):
+            query, placement = closure.query, closure.placement
             if anchor is None or placement is None or query.reading is None:
                 continue
             if query.reading.segment == anchor.segment and placement.origin <= anchor.origin:

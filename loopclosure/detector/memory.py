@@ -198,6 +198,11 @@ class Memory:
             self._keep(keyframe.key + seen.camera, seen.shot, seen.view)
             self.recogniser.commit(step)
         self.extras.commit(keyframe, observation, pending.learned)
+        self.join(links)
+
+    def join(self, links: Sequence[Link]) -> None:
+        for link in links:
+            self.recogniser.join(*link.view_keys)
         self.extras.join(links)
 
     def forget(self, keyframe: Keyframe, records: Sequence[bytes]) -> None:

@@ -40,7 +40,7 @@ class Preparer:
         self._check_cameras(len(parts))
         if right is not None and len(parts) > 1:
             raise InputError("right goes with a single frame, and not with a list of several cameras' frames")
-        shots = tuple(self._shot(camera, *part, right, image) for camera, part in enumerate(parts))
+        shots = tuple(self._shot(camera, part, right, image) for camera, part in enumerate(parts))
         if image is not None and to_grey(image).shape[::-1] != shots[0].features.image_size:
             raise InputError("image must have the size of the first camera's features")
         digest = _digest(parts[0][0] if image is None else image) if len(shots[0].features) else 0
@@ -65,7 +65,8 @@ class Preparer:
         self._check_features(camera, shot.features)
         return shot
 
-    def _shot(self, index: int, frame: Any, depth: Any, points3d: Any, mask: Any, right: Any, image: Any) -> Shot:
+    def _shot(self, index: int, part: tuple[Any, ...], right: Any, image: Any) -> Shot:
+        frame, depth, points3d, mask = part
         shot = self._features(index, frame, mask)
         given = [
             name for name, value in (("points3d", points3d), ("depth", depth), ("right", right)) if value is not None

@@ -11,7 +11,7 @@ from loopclosure.camera.pose_algebra import distance_between, largest_sigma, sca
 from loopclosure.camera.rigid import inverse
 from loopclosure.config.mapping import OdometryConfig
 from loopclosure.results import Check, PoseKind, Reason
-from loopclosure.store import Reading
+from loopclosure.store import Link, Reading
 
 _SIGMAS = 3.0
 # Calibration, timing and odometry jitter, which no pose's own covariance knows of.
@@ -19,6 +19,7 @@ _SLACK_METRES, _SLACK_SCENE_SHARE, _SLACK_RADIANS = 0.1, 0.05, math.radians(3)
 _SCENES_APART = 4.0  # Two cameras that match are at most this many times the scene's distance apart.
 _MONOCULAR_DRIFT = 4.0  # Drifting scale makes this many times the drift.
 _REMEMBERED = 32
+_SAME_REVISIT = 15  # Keys.
 
 _VOTE = np.dtype(
     [
@@ -36,8 +37,13 @@ _VOTE = np.dtype(
 
 
 class Claim(NamedTuple):
-    """What a loop says of the query body in the match body, and by how many metres and radians it may be off."""
+    """What a loop says of the query body in the match body, and by how many metres and radians it may be off.
 
+    `keys` are the query's and the match's. `strength` is 2 with a translation, 1 with only a rotation, and else 0.
+    """
+
+    keys: tuple[int, int]
+    strength: int
     pose: np.ndarray
     scale: float
     metres: float
@@ -47,27 +53,28 @@ class Claim(NamedTuple):
 
 class Verdict(NamedTuple):
     reason: Reason
-    checks: tuple[Check, ...]
+    checks: tuple[Check, ...] = ()
 
 
 def claim_of(
-    kind: PoseKind | None,
+    link: Link,
     pose: np.ndarray,
     covariance: np.ndarray,
-    scale: float,
     scene_distance: float | None,
     monocular: bool,
     config: OdometryConfig,
 ) -> Claim:
     """A loop that has no translation still says that its cameras are near enough to see one scene."""
-    radians = math.inf if kind is None else _SLACK_RADIANS + _SIGMAS * largest_sigma(covariance[3:, 3:])
+    strength = (link.kind is not None) + (link.pose is not None)
+    radians = _SLACK_RADIANS + _SIGMAS * largest_sigma(covariance[3:, 3:]) if strength else math.inf
     if scene_distance is None:
         metres = config.view_distance
-    elif kind in (PoseKind.METRIC, PoseKind.SIMILARITY):
+    elif link.pose is not None:
         metres = _SLACK_METRES + _SLACK_SCENE_SHARE * scene_distance + _SIGMAS * largest_sigma(covariance[:3, :3])
     else:
         metres = _SLACK_METRES + _SCENES_APART * scene_distance
-    return Claim(pose, scale, metres, radians, monocular or kind is PoseKind.SIMILARITY)
+    scale_drifts = monocular or link.kind is PoseKind.SIMILARITY
+    return Claim((link.query, link.match), strength, pose, link.scale, metres, radians, scale_drifts)
 
 
 class Referee(NamedTuple):
@@ -76,25 +83,29 @@ class Referee(NamedTuple):
     config: OdometryConfig
     accepted: np.ndarray = np.empty(0, _VOTE)
     outvoted: np.ndarray = np.empty(0, _VOTE)
+    refuted: tuple[Claim, Reason] | None = None
 
     def judge(
         self, claim: Claim, query: Reading, match: Reading, ups: tuple[np.ndarray, np.ndarray] | None
     ) -> tuple[Verdict, Referee]:
         """`ups` holds the up directions of the two odometries, if both know gravity."""
+        # A loop that claims too little to be refuted shares the fate of a better-known one of the same revisit.
+        if self.refuted is not None and _is_weaker_neighbour(claim, self.refuted[0]):
+            return Verdict(self.refuted[1]), self
         checks: list[Check] = []
         for reason, stage, error, allowance in self._errors(claim, query, match, ups):
             checks.append(Check(f"{stage} to spare", allowance - error, 0.0))
             if not error <= allowance:
-                return Verdict(reason, tuple(checks)), self
+                return Verdict(reason, tuple(checks)), self._replace(refuted=(claim, reason))
         vote = self._vote(claim, query, match)
-        lead = self._lead(vote)
-        checks.append(Check("agreeing loops' lead", lead, 1))
-        verdict = Verdict(Reason.ACCEPTED if lead >= 1 else Reason.INCONSISTENT, tuple(checks))
-        if math.isinf(claim.radians):
-            return verdict, self
-        if lead >= 1:
-            return verdict, self._replace(accepted=_appended(self.accepted, vote))
-        return verdict, self._replace(outvoted=_appended(self.outvoted, vote))
+        checks.append(Check("agreeing loops' lead", lead := self._lead(vote), 1))
+        votes = vote if claim.strength else vote[:0]
+        if lead < 1:
+            after = self._replace(outvoted=_appended(self.outvoted, votes), refuted=(claim, Reason.INCONSISTENT))
+            return Verdict(Reason.INCONSISTENT, tuple(checks)), after
+        return Verdict(Reason.ACCEPTED, tuple(checks)), self._replace(
+            accepted=_appended(self.accepted, votes), refuted=None
+        )
 
     def _errors(
         self, claim: Claim, query: Reading, match: Reading, ups: tuple[np.ndarray, np.ndarray] | None
@@ -150,5 +161,10 @@ class Referee(NamedTuple):
         return (too_far | too_turned) & (others["segments"] == vote["segments"]).all(axis=1)
 
 
+def _is_weaker_neighbour(claim: Claim, other: Claim) -> bool:
+    gaps = (abs(ours - theirs) for ours, theirs in zip(claim.keys, other.keys, strict=True))
+    return claim.strength < other.strength and max(gaps) <= _SAME_REVISIT
+
+
 def _appended(votes: np.ndarray, vote: np.ndarray) -> np.ndarray:
-    return np.concatenate([votes[1 - _REMEMBERED :], vote], dtype=_VOTE)
+    return np.concatenate([votes, vote], dtype=_VOTE)[-_REMEMBERED:]

@@ -19,7 +19,7 @@ from loopclosure.vocabulary import Vocabulary
 logger = logging.getLogger(__name__)
 
 FilePath = str | os.PathLike[str]
-Progress = Callable[[str, int, int], object]
+Progress = Callable[[str, int, int], None]
 """Told the stage, how much of it is done, and its total."""
 
 _BATCH = 64
@@ -70,12 +70,20 @@ def append(
     progress: Progress | None,
     salvage: bool = False,
 ) -> range:
-    """Copy everything, with sessions and keys numbered on from the target's. Returns the new keys' range."""
+    """Copy everything, with sessions and keys numbered on from the target's. Returns the new keys' range.
+
+    With `salvage`, only the features need to be whole, and the vocabulary may be another than the source's.
+    """
     recogniser = Recogniser(vocabulary, config, lambda key: View(target.shot(key).usable))
     first_key, first_session = target.next_key(), max(target.sessions(), default=-1) + 1
     keyframes, copied = list(source.keyframes()), set()
 
-    def record(shot: Shot) -> bytes:
+    # A record also holds what was learned about a place, so it is kept where it is still valid.
+    keep_records = not salvage and source.meta("record_version") == RECORD_VERSION
+
+    def record(key: int, shot: Shot) -> bytes:
+        if keep_records:
+            return source.record(key)
         vocabulary.check(shot.features.descriptors)
         return recogniser.record(recogniser.describe(shot.usable))
 
@@ -89,7 +97,7 @@ def append(
                         raise
                     logger.warning("keyframe %d of session %d is damaged, and left out", keyframe.id, keyframe.session)
                     continue
-                records = [record(shot) for shot in observation.shots]
+                records = list(map(record, keyframe.view_keys, observation.shots))
                 target.add_keyframe(_renumbered(keyframe, first_key, first_session), observation, records)
                 copied.add(keyframe.key)
         if progress is not None:

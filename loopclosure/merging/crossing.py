@@ -63,7 +63,7 @@ def merge_maps(
                 for share in _shares(range(known.stop, spans[-1].stop), pool.size)
             ]
             finished = count(1)
-            done = progress and (lambda *_: progress("Finding loops", next(finished), len(tasks)))
+            done = None if progress is None else lambda: progress("Finding loops", next(finished), len(tasks))
             found = [each for share in pool.gather(tasks, done) for each in share]
         with MapStore(temporary) as target:
             links = _consistent(target, found, settings)

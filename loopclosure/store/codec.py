@@ -5,7 +5,7 @@ import struct
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest, xxh32_digest
 
 from loopclosure.camera import camera_from_dict
 from loopclosure.features import Features
@@ -59,12 +59,22 @@ def unpack_shot(data: bytes) -> Shot:
     return Shot(Features.trusted(points, descriptors, (width, height), angles, scales), ranges, kept)
 
 
+def _sealed(data: bytes) -> bytes:
+    return data + xxh32_digest(data)
+
+
+def _unsealed(data: bytes) -> bytes:
+    if xxh32_digest(data[:-4]) != data[-4:]:
+        raise ValueError("a pose or a calibration does not match its checksum")
+    return data[:-4]
+
+
 def _pack_matrix(matrix: np.ndarray | None) -> bytes | None:
-    return None if matrix is None else matrix.astype("<f8", copy=False).tobytes()
+    return None if matrix is None else _sealed(matrix.astype("<f8", copy=False).tobytes())
 
 
 def _unpack_matrix(data: bytes | None, size: int) -> Any:
-    return None if data is None else np.frombuffer(data, "<f8").reshape(size, size).copy()
+    return None if data is None else np.ndarray((size, size), "<f8", _unsealed(data)).copy()
 
 
 def pose_row(pose: np.ndarray | None, origin: int | None) -> Row:
@@ -99,11 +109,11 @@ def link_from(row: Row) -> Link:
     return Link._make((*row[:5], kind, _unpack_matrix(row[6], 4), _unpack_matrix(row[7], 6), *row[8:]))
 
 
-def session_text(session: Session) -> str:
-    return json.dumps(session._asdict() | {"rig": session.rig and session.rig.to_dict()})
+def pack_session(session: Session) -> bytes:
+    return _sealed(json.dumps(session._asdict() | {"rig": session.rig and session.rig.to_dict()}).encode())
 
 
-def session_from(text: str) -> Session:
-    values = json.loads(text)
+def unpack_session(data: bytes) -> Session:
+    values = json.loads(_unsealed(data))
     rig, up = values["rig"], values["up"]
     return Session(**values | {"rig": rig and camera_from_dict(rig), "up": up and tuple(up)})

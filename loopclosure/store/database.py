@@ -170,8 +170,13 @@ class Database:
 
     def _start_log(self) -> None:
         # A commit then reaches the operating system, which is enough to survive a kill, without waiting for the disk.
-        for setting in ("journal_mode = WAL", "synchronous = NORMAL", "wal_autocheckpoint = 0"):
-            self.first(f"PRAGMA {setting}")
+        self.first("PRAGMA synchronous = NORMAL")
+        self.first("PRAGMA wal_autocheckpoint = 0")
+        # Switching changes only the header. A journal for that, left by a kill, would shut readers out.
+        if self.first("PRAGMA journal_mode") != ("wal",):
+            self.first("PRAGMA journal_mode = OFF")
+        if self.first("PRAGMA journal_mode = WAL") != ("wal",):
+            raise MapError(f"cannot write {self.name}: its file system does not support SQLite's write-ahead log")
         with self.translating():
             self._checkpointer = Checkpointer(_connect(self._file, "mode=rw"), self._write_lock)
 
@@ -185,7 +190,7 @@ class Database:
                 try:
                     self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
                     self._connection.execute("PRAGMA busy_timeout = 0")
-                    self._connection.execute("PRAGMA journal_mode = DELETE").fetchall()
+                    self._connection.execute("PRAGMA journal_mode = OFF").fetchall()
                 except sqlite3.Error as error:
                     logger.warning("%s is whole only together with its -wal file, if any (%s)", self.name, error)
 

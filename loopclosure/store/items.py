@@ -103,6 +103,10 @@ class Link(NamedTuple):
     query_camera: int = 0
     match_camera: int = 0
 
+    @property
+    def view_keys(self) -> tuple[int, int]:
+        return self.query + self.query_camera, self.match + self.match_camera
+
 
 class Session(NamedTuple):
     """One opening of a map that added keyframes. `up` is the odometry's up direction, if it knows gravity."""

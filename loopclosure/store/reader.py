@@ -50,7 +50,7 @@ class MapReader:
 
     def sessions(self) -> dict[int, Session]:
         query = "SELECT number, description FROM sessions ORDER BY number"
-        return dict(self._db.rows(query, (), lambda row: (row[0], codec.session_from(row[1]))))
+        return dict(self._db.rows(query, (), lambda row: (row[0], codec.unpack_session(row[1]))))
 
     def rig(self) -> Rig | None:
         """The cameras that all sessions share."""

@@ -9,7 +9,7 @@ STATEMENTS = (
     f"PRAGMA user_version = {FORMAT_VERSION}",
     "CREATE TABLE meta (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID",
     "CREATE TABLE vocabulary (checksum INTEGER NOT NULL, data BLOB NOT NULL)",
-    "CREATE TABLE sessions (number INTEGER PRIMARY KEY, description TEXT NOT NULL)",
+    "CREATE TABLE sessions (number INTEGER PRIMARY KEY, description BLOB NOT NULL)",
     """CREATE TABLE keyframes (
         key INTEGER PRIMARY KEY, session INTEGER NOT NULL, id INTEGER NOT NULL, stamp_ns INTEGER,
         digest INTEGER NOT NULL, cameras INTEGER NOT NULL, redundancy REAL NOT NULL, covisible BLOB NOT NULL,

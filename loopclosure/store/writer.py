@@ -65,7 +65,7 @@ class MapStore(MapReader):
         self._db.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, value))
 
     def add_session(self, number: int, session: Session) -> None:
-        self._db.run("INSERT INTO sessions VALUES (?, ?)", (number, codec.session_text(session)))
+        self._db.run("INSERT INTO sessions VALUES (?, ?)", (number, codec.pack_session(session)))
 
     def add_keyframe(self, keyframe: Keyframe, observation: Observation, records: Sequence[bytes]) -> None:
         self._db.run(f"INSERT INTO keyframes VALUES (?{', ?' * 16})", codec.keyframe_row(keyframe))

@@ -114,9 +114,10 @@ def _with_distances(
     # Each side is first solved in units of its own scene's distance, so that any scale between them starts near 1.
     query_unit = (distances[0] or unit) if two_sided else unit
     problem = Problem(_in_units(query, query_unit), _in_units(match, unit), False, 0.0 if two_sided else FIXED)
-    best, *rivals = problem.search(orbit_starts(rotation, match)) or [None]
-    if best is None or not _is_supported_by_distances(best, ranged[0] | ranged[1]):
+    fits = problem.search(orbit_starts(rotation, match))
+    if not fits or not _is_supported_by_distances(fits[0], ranged[0] | ranged[1]):
         return None
+    best, *rivals = fits
     covariance = problem.covariance(best, rivals)
     scale, scale_sigma = best.scale * unit / query_unit, math.hypot(math.sqrt(covariance[6, 6]), *sigmas)
     if two_sided and (monocular or abs(math.log(scale)) > 3 * scale_sigma + _SCALE_SLACK):
@@ -156,9 +157,10 @@ def _from_bearings(query: np.ndarray, match: np.ndarray, rotation: np.ndarray) -
     query, match = query.copy(), match.copy()
     query[:, RANGE] = match[:, RANGE] = 0
     problem = Problem(query, match, unit_baseline=True)
-    best, *rivals = problem.search(direction_starts(rotation, match)) or [None]
-    if best is None or not _is_supported(best.points[:, ERROR]):
+    fits = problem.search(direction_starts(rotation, match))
+    if not fits or not _is_supported(fits[0].points[:, ERROR]):
         return None
+    best, *rivals = fits
     parallax = np.mean(rotation_errors(query, match, rotation)[best.inliers] > _PARALLAX_ERROR)
     kind = PoseKind.DIRECTION if parallax >= _LEAST_PARALLAX_SHARE else PoseKind.ROTATION
     return Estimate(kind, best.pose, problem.covariance(best, rivals)[:6, :6], np.eye(6), best.inliers)

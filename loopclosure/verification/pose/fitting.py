@@ -10,7 +10,7 @@ import numpy as np
 
 from loopclosure.camera.pose_algebra import distance_between, turn_between
 from loopclosure.verification.pose.adjustment import ERROR, LEAST_WIDTH, RESIDUAL, UNKNOWNS, adjust, linearise
-from loopclosure.verification.pose.rays import CERTAINTY
+from loopclosure.verification.pose.rays import BEARING, CERTAINTY
 from loopclosure.verification.pose.starts import planar_starts
 
 INLIER_ERROR = 16.0  # Squared, in standard deviations.
@@ -22,7 +22,7 @@ _FINALISTS = 3
 # A solution whose cost is within this sum, plus this share of the best one's, may be the true one.
 _RIVAL_MARGIN, _RIVAL_SHARE = 20.0, 0.35
 _SAME_SOLUTION = 0.01
-_IGNORED, _DOUBTED_SHARE, _MOST_DOUBTED = 2, 1 / 4, 10
+_DOUBT, _DOUBTED_SHARE, _MOST_DOUBTED = 0.25, 1 / 3, 10
 # Variances are in units of a ray's nominal noise. A few pairs cannot prove theirs to be small.
 _USUAL_VARIANCE, _USUAL_WEIGHT = 0.5, 8
 # Pixel rounding and sensor noise leave this much. The rest is calibration, blur and rolling shutter, which neighbouring
@@ -30,7 +30,8 @@ _USUAL_VARIANCE, _USUAL_WEIGHT = 0.5, 8
 _INDEPENDENT_VARIANCE, _INDEPENDENT_PATCHES = 0.15, 20
 _ROBUST_LOSS = 1.5
 _FEW_PAIRS = 20  # With so few, errors are far from Gaussian, and the covariance is doubled.
-_POSE = np.s_[:UNKNOWNS, :UNKNOWNS]
+_PAIRS_PER_PATCH, _PATCH_RADIANS, _PATCH_HASH = 3, 0.1, np.array([1.0, 23.0, 277.0])
+_POSE, _PADDING = np.s_[:UNKNOWNS, :UNKNOWNS], np.eye(UNKNOWNS + 1, UNKNOWNS)
 
 
 class Fit(NamedTuple):
@@ -91,18 +92,20 @@ class Problem:
         variance = (weights @ errors + _USUAL_WEIGHT * _USUAL_VARIANCE) / (freedom + _USUAL_WEIGHT)
         shared = max(variance - _INDEPENDENT_VARIANCE, 0.0) * count / _INDEPENDENT_PATCHES
         variance = _ROBUST_LOSS * variance * (1 + _FEW_PAIRS / (count + 1)) + shared
-        # A pose that rests on a few pairs may rest on wrong matches. The most decisive do not count,
-        # and the covariance reaches to where the pose would go without some more.
-        leverage = np.zeros_like(prior)
-        leverage[_POSE] = np.linalg.inv((prior + total)[_POSE])
-        decisive = np.argsort(-weights * (normals @ leverage.ravel()))
-        doubted = min(math.ceil(_DOUBTED_SHARE * len(points)), _MOST_DOUBTED)
-        ignored, lost = (
-            (weights[pairs] @ normals[pairs]).reshape(prior.shape)
-            for pairs in (decisive[:_IGNORED], decisive[:doubted])
+        covariance = np.linalg.inv((prior + total / variance)[_POSE])
+        # A pose that rests on a few pairs may rest on wrong matches, as repeated texture gives them. So the
+        # covariance is mixed with that of the pose without the most decisive pairs.
+        leverage = weights * (normals @ (_PADDING @ covariance @ _PADDING.T).ravel())
+        patches = (np.floor(self.query[:, BEARING] / _PATCH_RADIANS) @ _PATCH_HASH % 509).astype(np.intp)
+        # Neighbours are wrong together, so a pair is decisive by itself or through its patch.
+        order = np.argsort(
+            -np.maximum(np.bincount(patches, leverage)[patches], _PAIRS_PER_PATCH * leverage), kind="stable"
         )
-        shift = np.linalg.solve((prior + total - lost)[_POSE], lost[:UNKNOWNS, RESIDUAL])
-        covariance = np.linalg.inv((prior + (total - ignored) / variance)[_POSE]) + np.outer(shift, shift)
+        decisive = order[: min(math.ceil(_DOUBTED_SHARE * len(points)), _MOST_DOUBTED)]
+        lost = (weights[decisive] @ normals[decisive]).reshape(prior.shape)
+        without = np.linalg.inv((prior + (total - lost) / variance)[_POSE])
+        shift = without @ lost[:UNKNOWNS, RESIDUAL] / variance
+        covariance += _DOUBT * (without - covariance) + np.outer(shift, shift)
         for rival in rivals:
             gap = _offset(fit, rival)
             covariance += np.outer(gap, gap)

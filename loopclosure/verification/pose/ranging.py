@@ -89,8 +89,8 @@ def from_stereo(rig: Rig, left: Features, right: Features, images: tuple[np.ndar
         level_pixels = own[:, NOISE] * (rig[0].focal / CORNER_SIGMA)
         strides = np.maximum(level_pixels / 2, 1.0)
         points = right.points[pairs[:, 1]].astype(float)
-        writable = (np.require(image, requirements="W") for image in images)
-        moved = align_patches(*writable, left.points[pairs[:, 0]].astype(float), points, strides)
+        first, second = (np.require(image, requirements="W") for image in images)
+        moved = align_patches(first, second, left.points[pairs[:, 0]].astype(float), points, strides)
         other[:, BEARING] = rig[1].bearings(points)
         sharpening[moved] = (level_pixels * (CORNER_SIGMA * math.sqrt(2) / _PATCH_SIGMA) / strides)[moved]
     mount = rig.first_T_cameras[1]

@@ -1,0 +1,83 @@
+"""One sighting as a loop with its pose, before odometry has judged it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from loopclosure.config import Config
+from loopclosure.detector.geometry import Geometry, measure
+from loopclosure.detector.memory import Memory, Seen
+from loopclosure.detector.recognition import Comparison
+from loopclosure.graph.anchoring import Placement, placed_by
+from loopclosure.graph.checks import Claim, claim_of
+from loopclosure.results import Loop
+from loopclosure.store import Keyframe, Link
+
+
+class Closure(NamedTuple):
+    """A loop for the caller and for the map. `placement` is where it puts the query; odometry tests `claim`."""
+
+    loop: Loop
+    link: Link
+    query: Keyframe
+    match: Keyframe
+    placement: Placement | None
+    claim: Claim | None
+
+
+def propose(memory: Memory, config: Config, query: Seen, match: Seen, sighting: Comparison) -> Closure:
+    pairs = np.stack([query.shot.original(sighting.pairs[:, 0]), match.shot.original(sighting.pairs[:, 1])], 1)
+    ours, theirs = (memory.sessions[end.keyframe.session] for end in (query, match))
+    monocular = ours.monocular or theirs.monocular
+
+    def measured(monocular: bool) -> Geometry:
+        if ours.rig is None or theirs.rig is None or sighting.learned:
+            return Geometry()
+        settings = config.pose.model_copy(update={"monocular": monocular})
+        return measure(memory, query, match, (ours.rig, theirs.rig), pairs, settings)
+
+    geometry, claim = measured(monocular), None
+    loop, link = _loop_and_link(query, match, sighting, pairs, geometry)
+    placement = placed_by(link, match.keyframe)
+    if monocular and query.keyframe.reading is None and query.shot.ranges is None and match.keyframe.pose is not None:
+        # A lone image has no scale to compare, but the map's points still say where it is.
+        placement = placed_by(_loop_and_link(query, match, sighting, pairs, measured(False))[1], match.keyframe)
+    if config.odometry.check and query.keyframe.reading is not None and match.keyframe.reading is not None:
+        relative = geometry.body_pose, geometry.body_covariance, geometry.scene_distance
+        claim = claim_of(link, *relative, monocular, config.odometry)
+    return Closure(loop, link, query.keyframe, match.keyframe, placement, claim)
+
+
+def _loop_and_link(
+    query: Seen, match: Seen, sighting: Comparison, pairs: np.ndarray, geometry: Geometry
+) -> tuple[Loop, Link]:
+    estimate, confirmed_by = geometry.estimate, "learned" if sighting.learned else "features"
+    pairs = pairs if estimate is None else pairs[estimate.inliers]
+    loop = Loop(
+        query.keyframe.id,
+        match.keyframe.id,
+        match.keyframe.session,
+        sighting.score,
+        pairs,
+        query.keyframe.stamp_ns,
+        match.keyframe.stamp_ns,
+        query_points=query.shot.features.points[pairs[:, 0]],
+        match_points=match.shot.features.points[pairs[:, 1]],
+        query_camera=query.camera,
+        match_camera=match.camera,
+        confirmed_by=confirmed_by,
+    )
+    link = Link(query.keyframe.key, match.keyframe.key, sighting.score, len(pairs), confirmed_by, geometry.kind)
+    link = link._replace(query_camera=query.camera, match_camera=match.camera)
+    if estimate is None:
+        return loop, link
+    loop = replace(loop, pose_kind=estimate.kind, pose=estimate.pose, information=estimate.information)
+    if not geometry.has_translation:
+        return loop, link
+    pose, covariance = geometry.body_pose, geometry.body_covariance
+    information = np.linalg.inv(covariance)
+    return (
+        replace(loop, scale=estimate.scale, body_pose=pose, body_information=(information + information.T) / 2),
+        link._replace(pose=pose, covariance=covariance, scale=estimate.scale, scale_sigma=estimate.scale_sigma),
+    )

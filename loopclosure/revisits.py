@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from loopclosure.jit import kernel
+from loopclosure.jit import inline, kernel
 
 _RADIUS_PER_EXTENT, _RADIUS_LIMITS = 0.25, (0.5, 10)
 _ANGLE = 45.0
@@ -30,42 +30,59 @@ class Revisits:
     ) -> None:
         positions = np.array(positions, np.int64)
         points, rotations = np.array(poses[:, :3, 3], float), np.array(poses[:, :3, :3].reshape(-1, 9), float)
-        path = np.cumsum(np.linalg.norm(np.diff(points, axis=0, prepend=points[:1]), axis=1))
         extent = np.linalg.norm(np.ptp(points, axis=0))
         self.radius = radius = radius or float(f"{np.clip(_RADIUS_PER_EXTENT * extent, *_RADIUS_LIMITS):.2g}")
         self.angle = angle = angle or _ANGLE
-        self.least_trace = _trace_at(angle)
+        self.chord = _chord(angle)
         left = np.empty(len(poses), np.int64)
-        _departures(points, rotations, float(_LEAVING * radius), _trace_at(_LEAVING * angle), left)
+        turned = np.empty_like(left)
+        _departures(points, _path(points), float(_LEAVING * radius), left)
+        _departures(rotations, _path(rotations), _chord(_LEAVING * angle), turned)
+        left = np.minimum(left, turned)
         self.returns_from = np.maximum(np.append(positions, np.iinfo(np.int64).max)[left], positions + gap + 1)
         self.earlier = np.full(len(poses), -1, np.int64)
-        _returns(points, rotations, path, positions, self.returns_from, float(radius), self.least_trace, self.earlier)
+        soonest = np.minimum.accumulate(self.returns_from[::-1])[::-1].copy()
+        ends = np.searchsorted(soonest, positions, "right")  # No pose from there on has been left yet.
+        limits = float(radius), self.chord
+        _returns(points, rotations, _path(points), positions, self.returns_from, ends, *limits, self.earlier)
 
 
-def _trace_at(degrees: float) -> float:
-    """The trace of a rotation by that angle. It falls as the angle grows."""
-    return 1 + 2 * math.cos(math.radians(degrees)) if degrees < 180 else -2.0
+def _chord(degrees: float) -> float:
+    """The Euclidean distance between two rotation matrices that are so far apart."""
+    return math.sqrt(8) * math.sin(math.radians(degrees) / 2) if degrees < 180 else 3.0
+
+
+def _path(rows: np.ndarray) -> np.ndarray:
+    return np.cumsum(np.linalg.norm(np.diff(rows, axis=0, prepend=rows[:1]), axis=1))
+
+
+@inline
+def _distance(rows: np.ndarray, first: int, second: int) -> float:
+    squared = 0.0
+    for column in range(rows.shape[1]):
+        squared += (rows[first, column] - rows[second, column]) ** 2
+    return math.sqrt(squared)
+
+
+@inline
+def _skip(path: np.ndarray, index: int, length: float) -> int:
+    """A later index, but none beyond the first at which a distance can have changed by `length`."""
+    reach, step = path[index] + length - 1e-9, 1
+    while index + 2 * step < len(path) and path[index + 2 * step] < reach:
+        step *= 2
+    return index + step
 
 
 @kernel
-def _compare(points: np.ndarray, rotations: np.ndarray, first: int, second: int) -> tuple[float, float]:
-    squared = trace = 0.0
-    for axis in range(3):
-        squared += (points[first, axis] - points[second, axis]) ** 2
-    for entry in range(9):
-        trace += rotations[first, entry] * rotations[second, entry]
-    return math.sqrt(squared), trace
-
-
-@kernel
-def _departures(points: np.ndarray, rotations: np.ndarray, radius: float, least_trace: float, left: np.ndarray) -> None:
-    for start in range(len(points)):
-        left[start] = len(points)
-        for later in range(start + 1, len(points)):
-            distance, trace = _compare(points, rotations, start, later)
-            if distance > radius or trace < least_trace:
-                left[start] = later
+def _departures(rows: np.ndarray, path: np.ndarray, radius: float, left: np.ndarray) -> None:
+    for start in range(len(rows)):
+        later = start
+        while later < len(rows):
+            distance = _distance(rows, start, later)
+            if distance > radius:
                 break
+            later = _skip(path, later, radius - distance)
+        left[start] = later
 
 
 @kernel
@@ -75,15 +92,19 @@ def _returns(
     path: np.ndarray,
     positions: np.ndarray,
     returns_from: np.ndarray,
+    ends: np.ndarray,
     radius: float,
-    least_trace: float,
+    chord: float,
     earlier: np.ndarray,
 ) -> None:
     for query in range(len(points)):
         nearest, match = radius, 0
-        while match < query:
-            distance, trace = _compare(points, rotations, query, match)
-            if distance <= nearest and trace >= least_trace and positions[query] >= returns_from[match]:
+        while match < ends[query]:
+            distance = _distance(points, query, match)
+            if (
+                distance <= nearest
+                and positions[query] >= returns_from[match]
+                and _distance(rotations, query, match) <= chord
+            ):
                 nearest, earlier[query] = distance, match
-            # No pose can be nearer until the path has covered the difference.
-            match = max(match + 1, np.searchsorted(path, path[match] + distance - nearest - 1e-9))
+            match = _skip(path, match, distance - nearest)

@@ -103,9 +103,9 @@ def from_poses(poses: np.ndarray, tolerance: Tolerance) -> GroundTruth:
 
     def label(query: np.ndarray, match: np.ndarray) -> np.ndarray:
         distance = np.linalg.norm(poses[query, :3, 3] - poses[match, :3, 3], axis=1)
-        trace = (poses[query, :3, :3] * poses[match, :3, :3]).sum(axis=(1, 2))
+        chord = np.linalg.norm(poses[query, :3, :3] - poses[match, :3, :3], axis=(1, 2))
         recent = np.maximum(query, match) < returns_from[np.minimum(query, match)]
-        right = (distance <= radius) & (trace >= revisits.least_trace)
+        right = (distance <= radius) & (chord <= revisits.chord)
         return np.select(
             [np.isnan(distance), recent, right, distance <= _MARGIN * radius],
             [Label.UNSCORED, Label.RECENT, Label.RIGHT, Label.UNSCORED],

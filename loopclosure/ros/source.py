@@ -76,6 +76,10 @@ class LiveSource(Source):
         self._finish_opening()
         self.waiting_for = None
 
+    def packets(self, is_stopped: Callable[[], bool] = bool) -> Iterator[Packet]:
+        """There is only one pass, so what `open` skipped stays counted, and no time window applies."""
+        return self._packets()
+
     def _packets(self) -> Iterator[Packet]:
         assert self.intake
         yield from self._first

@@ -17,6 +17,5 @@ class FeatureConfig(Section):
 
 class RecognitionConfig(Section):
     places: int = Field(2, ge=2, le=50, description="Different stored places verified for each keyframe.")
-    words_per_feature: int = Field(2, ge=1, le=4, description="Nearest words that each query feature looks up.")
     idf: Literal["map", "training"] = Field("map", description="Whether a word's rarity comes from the live map.")
     strictness: float = Field(1.0, ge=0.25, le=10, description="Multiplies the score that a loop needs.")

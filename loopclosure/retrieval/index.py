@@ -28,7 +28,6 @@ class Bag(NamedTuple):
 
     @classmethod
     def of(cls, features: Features, codes: np.ndarray, words: np.ndarray) -> "Bag":
-        """`words` has a row of nearest words per feature. A query uses all; only the first is stored."""
         tags = pyramid_cells(features.points, features.image_size, 2)
         if features.angles is not None:
             tags += ((features.angles * np.float32(TURNS / 360)).astype(np.int32) & (TURNS - 1)) * CELLS
@@ -38,7 +37,7 @@ class Bag(NamedTuple):
         """Twelve bytes a feature: the signature, then `word << 8 | tag`."""
         packed = np.empty((len(self.tags), 3), "<u4")
         packed[:, :2] = self.signatures.view(np.uint32).reshape(-1, 2)
-        packed[:, 2] = self.words[:, 0].view(np.uint32) << postings.TAG_BITS | self.tags
+        packed[:, 2] = self.words.view(np.uint32) << postings.TAG_BITS | self.tags
         return packed.tobytes()
 
 

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.features.ordering import counting_order
-from loopclosure.jit import inline, kernel, less_bits, popcount, prefetch, trailing_zeros
+from loopclosure.jit import float_kernel, inline, less_bits, popcount, prefetch, trailing_zeros
 from loopclosure.retrieval.postings import COUNT, TAG_BITS, posting_list
 
 TURNS = 16  # A tag is `turn * CELLS + cell`: the feature's angle, and its cell on the pyramid's 4 x 4 level.
 CELLS = 16
 _CHUNK = 2048
 _AHEAD = 6
-_COST_LEVELS = 256
+_PREFETCHED = 256
+_COST_LEVELS = 160
 
 
 class VoteWeights(NamedTuple):
@@ -38,24 +39,25 @@ def default_weights() -> VoteWeights:
 
 @inline
 def _affordable(table: np.ndarray, words: np.ndarray, budget: int) -> np.ndarray:
-    """The flat indices into `words` to look up: the shortest lists first, runners-up at a handicap."""
-    flat, choices = words.ravel(), words.shape[1]
-    costs, lengths = np.empty(len(flat), np.int32), np.empty(len(flat), np.int64)
-    for i, word in enumerate(flat):
-        lengths[i] = table[word, COUNT] if word >= 0 else 0
-    for i in range(len(flat)):
-        costs[i] = 8 * math.log2(np.float32((lengths[i] + 1) * (4 if i % choices else 1)))
-    for i in counting_order(costs, _COST_LEVELS)[0]:
-        budget -= lengths[i]
-        lengths[i] *= budget >= 0
-    chosen, total = np.empty(len(flat) + 1, np.int32), 0
-    for i in range(len(flat)):
-        chosen[total] = i
-        total += lengths[i] > 0
+    """The features whose lists fit the budget. The longest lists cost most and say least, so they go first."""
+    lengths = np.empty(len(words), np.int64)
+    for feature, word in enumerate(words):
+        lengths[feature] = table[word, COUNT]
+    if lengths.sum() > budget:
+        costs = np.empty(len(words), np.int32)
+        for feature in range(len(words)):
+            costs[feature] = 4 * math.log2(np.float32(lengths[feature] + 1))
+        for feature in counting_order(costs, _COST_LEVELS)[0]:
+            budget -= lengths[feature]
+            lengths[feature] *= budget >= 0
+    chosen, total = np.empty(len(words) + 1, np.int32), 0
+    for feature in range(len(words)):
+        chosen[total] = feature
+        total += lengths[feature] > 0
     return chosen[:total]
 
 
-@kernel
+@float_kernel
 def vote(
     table: np.ndarray,
     words: np.ndarray,
@@ -71,31 +73,26 @@ def vote(
 ) -> float:
     """Add each query feature's votes to `scores`, reading at most `budget` postings.
 
-    `words` has a row of nearest words per feature. With a `live_count` of stored views, a word's idf
-    comes from the length of its list instead of `trained_idf`. Returns about what a copy of the query
-    would score.
+    With a `live_count` of stored views, a word's idf comes from the length of its list instead of
+    `trained_idf`. Returns about what a copy of the query would score.
     """
-    flat, choices = words.ravel(), words.shape[1]
     chosen = _affordable(table, words, budget)
     longest = 0
-    for i in chosen:
-        longest = max(longest, table[flat[i], COUNT])
-    slots, votes = np.empty(longest * choices + 1, np.uint32), np.empty(longest * choices + 1, np.float32)
+    for feature in chosen:
+        longest = max(longest, table[words[feature], COUNT])
+    slots, votes = np.empty(longest, np.uint32), np.empty(longest, np.float32)
     scratch = np.full(_CHUNK + 64, len(by_distance), np.uint8)
-    distances = scratch[64:]
-    hits, voters, ideal = 0, 0, 0.0
-    for position, i in enumerate(chosen):
+    distances, ideal = scratch[64:], 0.0
+    for position, feature in enumerate(chosen):
         if position + _AHEAD < len(chosen):
-            coming_signatures, coming_labels = posting_list(table, flat[chosen[position + _AHEAD]])
-            for line in range(0, min(len(coming_labels), 128), 16):
+            coming_signatures, coming_labels = posting_list(table, words[chosen[position + _AHEAD]])
+            for line in range(0, min(len(coming_labels), _PREFETCHED), 16):
                 prefetch(coming_signatures, line)
                 prefetch(coming_signatures, line + 8)
                 prefetch(coming_labels, line)
-        feature, word = i // choices, flat[i]
-        stored_signatures, stored_labels = posting_list(table, word)
-        signature, turn, cell_weights = signatures[feature], tags[feature] // CELLS, by_cells[tags[feature] % CELLS]
-        idf = np.float32(math.log(1 + live_count / len(stored_labels))) if live_count else trained_idf[word]
-        last_slot, last_vote = -1, np.float32(0)
+        stored_signatures, stored_labels = posting_list(table, words[feature])
+        signature, turn, cell = signatures[feature], tags[feature] // CELLS, tags[feature] % CELLS
+        hits, last_slot, last_vote = 0, -1, np.float32(0)
         for start in range(0, len(stored_labels), _CHUNK):
             chunk, labels = stored_signatures[start : start + _CHUNK], stored_labels[start:]
             for j in range(len(chunk)):
@@ -106,26 +103,20 @@ def vote(
                     j = np.uint64(block) + trailing_zeros(near)
                     near &= near - np.uint64(1)
                     label = labels[j]
-                    weight = by_turn[(label // CELLS - turn) & (TURNS - 1)] * cell_weights[label & (CELLS - 1)]
-                    weight *= by_distance[distances[j]] * idf
+                    weight = by_turn[(label // CELLS - turn) & (TURNS - 1)] * by_cells[cell, label & (CELLS - 1)]
                     # A view's postings lie side by side, and only the best of them votes.
                     again = label >> TAG_BITS == last_slot
-                    last_slot, last_vote = label >> TAG_BITS, max(weight, last_vote * np.float32(again))
+                    last_slot = label >> TAG_BITS
+                    last_vote = max(weight * by_distance[distances[j]], last_vote * np.float32(again))
                     hits += 1 - again
                     slots[np.uint64(hits - 1)], votes[np.uint64(hits - 1)] = last_slot, last_vote
-        if position + 1 == len(chosen) or chosen[position + 1] // choices != feature:
-            damping = _cast(slots[:hits], votes[:hits], scores)
-            hits, voters, ideal = 0, voters + 1, ideal + min(idf * damping, np.sqrt(idf))
-    return ideal * len(words) / max(voters, 1)
-
-
-@inline
-def _cast(slots: np.ndarray, votes: np.ndarray, scores: np.ndarray) -> float:
-    """A feature that resembles many views, as repeated texture and the robot's own body do, says little."""
-    total = np.float32(1e-9)
-    for weight in votes:
-        total += weight
-    damping = np.float32(1) / np.sqrt(total)
-    for i in range(len(slots)):
-        scores[slots[i]] += votes[i] * damping
-    return damping
+        idf = math.log(np.float32(1 + live_count / len(stored_labels))) if live_count else trained_idf[words[feature]]
+        # A feature that resembles many views, as repeated texture and the robot's own body do, says little.
+        total = np.float32(1e-9)
+        for i in range(hits):
+            total += votes[i]
+        gain = np.float32(np.sqrt(idf / total))
+        for i in range(hits):
+            scores[slots[i]] += votes[i] * gain
+        ideal += min(gain, np.sqrt(idf))
+    return ideal * len(words) / max(len(chosen), 1)

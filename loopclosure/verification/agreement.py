@@ -14,9 +14,9 @@ from loopclosure.results import Check, Reason
 from loopclosure.verification.epipolar import SAMPLE
 
 WHOLE_LAYOUT = 0.78  # Whatever is missing then may be a passer-by.
-_FLAT, _FLATTISH = 0.88, 0.6
+_FLAT, _FLATTISH = 0.88, 0.75
 _TELLING_SCORE = 9.0  # Below it, too few inliers remain to call a copy.
-_SOLID, _CLEARLY_SOLID = 0.98, 0.05
+_SOLIDITY_NOISE = 0.05
 
 
 class Agreement(NamedTuple):
@@ -41,22 +41,22 @@ class Agreement(NamedTuple):
 
     @property
     def expected_solidity(self) -> float:
-        return min(max(_SOLID - 0.0116 * self.haze, 0), 0.7)
+        return min(max(0.98 - 0.0116 * self.haze, 0), 0.7)
 
     @property
-    def has_holes(self) -> bool:
-        return self.solidity < self.expected_solidity
+    def has_clear_holes(self) -> bool:
+        return self.solidity < self.expected_solidity - _SOLIDITY_NOISE
 
     @property
     def is_copy(self) -> bool:
         is_poster = self.flatness >= _FLAT and self.layout < self.expected_layout
-        return (self.has_holes or is_poster) and self.score > _TELLING_SCORE
+        return (self.solidity < self.expected_solidity or is_poster) and self.score > _TELLING_SCORE
 
     @property
     def is_doubtful(self) -> bool:
         """Near enough to a copy to prove little."""
         is_patch = self.flatness >= _FLATTISH and self.layout < self.expected_layout
-        return is_patch or self.solidity < self.expected_solidity + _CLEARLY_SOLID
+        return is_patch or self.solidity < self.expected_solidity + _SOLIDITY_NOISE
 
     @property
     def fault(self) -> Reason | None:

@@ -15,15 +15,15 @@ _AHEAD = 12
 _MAX_PREFETCH_BYTES = 768
 
 
-def nearest_key(centres: np.ndarray, first: int, end: int, points: np.ndarray, row: int, above: int) -> int:
-    """The least key over `above` among the centres `first:end`, for one point. It exists only inside kernels."""
+def nearest_key(centres: np.ndarray, first: int, end: int, points: np.ndarray, row: int) -> int:
+    """The least key among the centres `first:end`, for one point. It exists only inside kernels."""
     raise TypeError("call this from a kernel")
 
 
 # Without reference counts, which would cost as much as the distances.
 @overload(nearest_key, jit_options={"fastmath": {"reassoc", "contract", "nsz"}, "forceinline": True, "_nrt": False})
-def _nearest_key_for_type(centres: Any, first: Any, end: Any, points: Any, row: Any, above: Any) -> Any:
-    def hamming(centres: Any, first: Any, end: Any, points: Any, row: Any, above: Any) -> Any:
+def _nearest_key_for_type(centres: Any, first: Any, end: Any, points: Any, row: Any) -> Any:
+    def hamming(centres: Any, first: Any, end: Any, points: Any, row: Any) -> Any:
         best = NO_KEY
         if centres.shape[1] == 4:
             a, b, c, d = points[row, 0], points[row, 1], points[row, 2], points[row, 3]
@@ -31,17 +31,17 @@ def _nearest_key_for_type(centres: Any, first: Any, end: Any, points: Any, row: 
                 bits = popcount(centres[node, 0] ^ a) + popcount(centres[node, 1] ^ b)
                 bits += popcount(centres[node, 2] ^ c) + popcount(centres[node, 3] ^ d)
                 key = np.int64(bits) << 32 | np.int64(node)
-                best = min(best, key if above < 0 or key > above else NO_KEY)
+                best = min(best, key)
             return best
         for node in range(np.uint64(first), np.uint64(end)):
             bits = np.uint64(0)
             for lane in range(centres.shape[1]):
                 bits += popcount(centres[node, lane] ^ points[row, lane])
             key = np.int64(bits) << 32 | np.int64(node)
-            best = min(best, key if key > above else NO_KEY)
+            best = min(best, key)
         return best
 
-    def squared(centres: Any, first: Any, end: Any, points: Any, row: Any, above: Any) -> Any:
+    def squared(centres: Any, first: Any, end: Any, points: Any, row: Any) -> Any:
         best = NO_KEY
         for node in range(np.uint64(first), np.uint64(end)):
             total = np.float32(0)
@@ -50,19 +50,16 @@ def _nearest_key_for_type(centres: Any, first: Any, end: Any, points: Any, row: 
                 total += difference * difference
             # Positive floats sort as their bits do.
             key = np.int64(np.float32(total).view(np.int32)) << 32 | np.int64(node)
-            best = min(best, key if key > above else NO_KEY)
+            best = min(best, key)
         return best
 
     return hamming if isinstance(centres.dtype, types.Integer) else squared
 
 
 @kernel
-def descend(
-    centres: np.ndarray, links: np.ndarray, starts: np.ndarray, points: np.ndarray, at: np.ndarray, forks: np.ndarray
-) -> None:
+def descend(centres: np.ndarray, links: np.ndarray, starts: np.ndarray, points: np.ndarray, at: np.ndarray) -> None:
     """Move each point from the link in `at` down to a leaf's link.
 
-    Each row of `forks` collects the closest calls on the way, as sorted keys of `margin << 32 | node not taken`.
     All points go down one level at a time, so that the next ones' centres can be fetched in advance.
     """
     count, width = points.shape
@@ -86,10 +83,6 @@ def descend(
             if block < 0:
                 continue
             first, end = starts[block], starts[block + 1]
-            best = nearest_key(centres, first, end, points, row, -1)
+            best = nearest_key(centres, first, end, points, row)
             at[row] = links[best & NODE_MASK]
             moving |= at[row] >= 0
-            if forks.shape[1] and end - first > 1:
-                fork = nearest_key(centres, first, end, points, row, best) - (best >> 32 << 32)
-                for rank in range(forks.shape[1]):
-                    fork, forks[row, rank] = max(fork, forks[row, rank]), min(fork, forks[row, rank])

@@ -27,7 +27,7 @@ def split_binary(
         if not _elect(votes, sizes, centres):
             break
         for row in range(count):
-            nearest = nearest_key(centres, 0, k, points, row, -1) & NODE_MASK
+            nearest = nearest_key(centres, 0, k, points, row) & NODE_MASK
             if nearest != labels[row]:
                 _vote(points, row, votes, sizes, labels[row], -1)
                 _vote(points, row, votes, sizes, nearest, 1)
@@ -68,7 +68,7 @@ def _seed(points: np.ndarray, k: int, random: np.ndarray, centres: np.ndarray, l
             centres[found, lane] = points[chosen, lane]
         total = 0
         for row in range(count):
-            key = nearest_key(centres, found, found + 1, points, row, -1)
+            key = nearest_key(centres, found, found + 1, points, row)
             labels[row] = min(labels[row], key) if found else key
             total += labels[row] >> 32
         found += 1

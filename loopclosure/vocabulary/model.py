@@ -141,15 +141,6 @@ class Vocabulary:
         """The int32 word of each row."""
         return self.tree.words(self.check(descriptors))
 
-    def nearest_words(self, descriptors: np.ndarray, count: int) -> np.ndarray:
-        """int32 (n, count): each row's word, then those that it nearly got, or -1.
-
-        A runner-up is where the second-nearest child of one level leads. The closest call comes first.
-        """
-        if count < 1:
-            raise InputError(f"count must be at least 1, not {count}")
-        return self.tree.nearest_words(self.check(descriptors), count)
-
     def __repr__(self) -> str:
         return f"<Vocabulary {self.name}: {self.size} {self.descriptor} words, {self.fingerprint[:12]}>"
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from loopclosure.errors import VocabularyError
-from loopclosure.vocabulary.descent import NO_KEY, NODE_MASK, descend
+from loopclosure.vocabulary.descent import descend
 from loopclosure.vocabulary.descriptors import as_lanes
 
 MAX_NODES = 2**24 - 1
@@ -95,22 +95,9 @@ class Tree:
 
     def words(self, descriptors: np.ndarray) -> np.ndarray:
         """The word of each descriptor, which must be of the centres' kind and as `as_descriptors` gives it."""
-        return self._descend(as_lanes(descriptors), np.zeros(len(descriptors), np.int32))[0]
-
-    def nearest_words(self, descriptors: np.ndarray, count: int) -> np.ndarray:
-        points = as_lanes(descriptors)
-        words = np.empty((len(points), count), np.int32)
-        words[:, 0], forks = self._descend(points, np.zeros(len(points), np.int32), count - 1)
-        for column, fork in enumerate(forks.T, 1):
-            missing = fork == NO_KEY
-            words[:, column] = self._descend(points, self.links[np.where(missing, -1, fork & NODE_MASK)])[0]
-            words[missing, column] = -1
-        return words
-
-    def _descend(self, points: np.ndarray, at: np.ndarray, fork_count: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        forks = np.full((len(points), fork_count), NO_KEY)
-        descend(self._lanes, self.links, self.starts, points, at, forks)
-        return ~at, forks
+        at = np.zeros(len(descriptors), np.int32)
+        descend(self._lanes, self.links, self.starts, as_lanes(descriptors), at)
+        return ~at
 
 
 def _breadth_first(parents: np.ndarray, families: np.ndarray) -> np.ndarray:

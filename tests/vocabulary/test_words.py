@@ -15,16 +15,6 @@ def test_words_match_a_plain_descent_of_a_ragged_tree(length, binary, seed):
     nodes.assert_same_as(nodes.vocabulary())
 
 
-def test_runners_up_follow_the_closest_calls():
-    nodes, points = Nodes(150), random_descriptors(50, seed=5)
-    found = nodes.vocabulary().nearest_words(points, 9)
-    for point, row in zip(points, found, strict=True):
-        calls = [(apart[1] - apart[0], children[1]) for children, apart in nodes.path(point) if len(children) > 1]
-        others = [nodes.word(point, node) for _, node in sorted(calls, key=lambda call: call[0])]
-        assert row.tolist() == [nodes.word(point), *others, *[-1] * 8][:9]
-    assert np.array_equal(nodes.vocabulary().nearest_words(points, 2), found[:, :2])
-
-
 def test_any_memory_layout_gives_the_same_words():
     for binary in (True, False):
         vocabulary, points = Nodes(binary=binary).vocabulary(), random_descriptors(40, binary=binary)

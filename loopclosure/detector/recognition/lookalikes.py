@@ -7,7 +7,7 @@ next to nothing; in a corridor of equal doors they score more than a true loop d
 from collections.abc import Iterable
 from typing import NamedTuple
 
-FLOOR = 3.0  # What chance alone scores.
+FLOOR = 4.0  # What chance alone scores.
 UNKNOWN = 6.0  # The level assumed until there is evidence.
 _CEILING = 14.0  # A higher score may be a true overlap that was never joined. Rivals of that kind count one by one.
 _MEMORY = 24

@@ -62,9 +62,7 @@ class Recogniser:
 
     def describe(self, features: Features) -> Description:
         view = View(features)
-        words = np.empty((0, 1), np.int32)
-        if len(features):
-            words = self._vocabulary.nearest_words(features.descriptors, self._settings.words_per_feature)
+        words = self._vocabulary.words(features.descriptors) if len(features) else np.empty(0, np.int32)
         return Description(view, Bag.of(features, view.codes, words))
 
     def record(self, description: Description, lookalike: float = UNKNOWN) -> bytes:
@@ -120,8 +118,8 @@ class Recogniser:
         return self._alone(found, agreement, 0.0, Lookalikes().bar())
 
     def _alone(self, found: Comparison, agreement: Agreement, rival: float, bar: float) -> Comparison:
-        least = _LEAST_FOR_ONE_FRAME * self._settings.strictness
-        claim = Claim(found, agreement, rival, bar * self._settings.strictness)
+        least, strictness = _LEAST_FOR_ONE_FRAME, self._settings.strictness
+        claim = Claim(found, agreement, rival, bar * strictness, strictness)
         if claim.is_ambiguous:
             reason = Reason.AMBIGUOUS
         elif claim.stands_alone(least):

@@ -15,13 +15,14 @@ from loopclosure.verification.agreement import WHOLE_LAYOUT, Agreement
 
 MAX_HELD = 30
 # Bits.
-_TO_CONFIRM, _PER_DOUBLED_BAR, _TO_CONTINUE = 9.0, 2.0, 1.5
+_TO_CONFIRM, _PER_DOUBLED_BAR, _TO_CONTINUE = 8.0, 2.0, 1.5
 _MOST, _MISS, _COPY = 4.0, -0.7, -1.5
 _DEBT, _DISPROVED, _LEAST = -2.0, -4.0, -10.0
+_TO_OUTLIVE_A_MISS = 2.0
 _DOUBTFUL_SHARE = 0.4
 # Scores.
-_ALONE, _ALONE_IN_BARS = 80.0, 8.0
-_RIVAL_MARGIN, _EQUALLY_GOOD = 1.2, 0.6
+_ALONE, _ALONE_AT_MOST, _ALONE_IN_BARS = 80.0, 110.0, 8.0
+_RIVAL_MARGIN, _EQUALLY_GOOD, _NEARLY_BEST = 1.2, 0.6, 0.8
 _TRACKED_BAR = 0.6  # A confirmed revisit tests one place, not the luckiest of the whole map.
 _PATIENCE = 10  # Keyframes without a match that a revisit outlives.
 
@@ -33,6 +34,7 @@ class Claim(NamedTuple):
     agreement: Agreement
     rival: float
     bar: float
+    strictness: float
 
     @property
     def is_ambiguous(self) -> bool:
@@ -42,7 +44,7 @@ class Claim(NamedTuple):
         return math.log2(self.agreement.score / max(bar, _RIVAL_MARGIN * self.rival))
 
     def needed_alone(self, least: float) -> float:
-        return max(least, _ALONE_IN_BARS * self.bar)
+        return max(least * self.strictness, min(_ALONE_IN_BARS * self.bar, _ALONE_AT_MOST * self.strictness))
 
     def stands_alone(self, least: float) -> bool:
         return self.agreement.score >= self.needed_alone(least) and not self.agreement.is_doubtful
@@ -70,7 +72,9 @@ class Revisit(NamedTuple):
         """A tainted revisit lives on in debt while it matches, or its next clean frames would start afresh."""
         if self.tainted:
             return self.misses > _PATIENCE // 2
-        return self.idle > _PATIENCE or (self.evidence < 0 and not self.confirmed)
+        if self.confirmed:
+            return self.idle > _PATIENCE
+        return self.idle > _PATIENCE or self.evidence < (_TO_OUTLIVE_A_MISS if self.misses else 0)
 
     def missed(self) -> "Revisit":
         return self._replace(misses=self.misses + 1, idle=self.idle + 1, evidence=self._after(_MISS))
@@ -80,32 +84,31 @@ class Revisit(NamedTuple):
 
     def _gain(self, claim: Claim, bits: float) -> float:
         if claim.agreement.is_copy:
-            return 0.0 if self.confirmed and not claim.agreement.has_holes else _COPY
+            return 0.0 if self.confirmed and not claim.agreement.has_clear_holes else _COPY
         if bits > 0 and claim.agreement.is_doubtful and not self.confirmed:
             return _DOUBTFUL_SHARE * min(bits, _MOST)
         return min(max(bits, _MISS), _MOST)
 
-    def extended(self, claim: Claim, strictness: float, novelty: Callable[[int | None], float]) -> "Outcome":
+    def extended(self, claim: Claim, novelty: Callable[[int | None], float]) -> "Outcome":
         """`novelty` says, from 0 to 1, how far the view has moved on from a keyframe's.
 
         It keeps a fast camera or a parked robot from counting one look many times.
         """
         agreement, sighting = claim.agreement, claim.sighting
-        bar = max(FLOOR * strictness, _TRACKED_BAR * claim.bar) if self.confirmed else claim.bar
-        is_best, bits = agreement.score >= claim.rival, claim.bits(bar)
-        ambiguous = claim.is_ambiguous and not (self.confirmed and is_best and not self.misses)
-        holds = is_best and not ambiguous and agreement.score >= (0.7 * bar if self.confirmed else bar)
-        alone = holds and claim.stands_alone(_ALONE * strictness) and claim.rival < agreement.score / 4
+        bar = _TRACKED_BAR * claim.bar if self.confirmed else claim.bar
+        # Between places that fit about equally well, an unbroken revisit knows which one it is.
+        is_known = self.confirmed and not self.misses and agreement.score >= _NEARLY_BEST * claim.rival
+        is_best, ambiguous = is_known or agreement.score >= claim.rival, claim.is_ambiguous and not is_known
+        holds = is_best and not ambiguous and agreement.score >= (0.8 * bar if self.confirmed else bar)
+        alone = holds and claim.stands_alone(_ALONE) and claim.rival < agreement.score / 4
         alone = alone and (not self.tainted or agreement.layout >= WHOLE_LAYOUT)
-        gain = self._gain(claim, bits)
+        gain = self._gain(claim, claim.bits(bar))
         weight = 1.0 if alone or gain <= 0 or (self.confirmed and gain >= 3) else novelty(self.counted_key)
         evidence = max(self.evidence + gain, _LEAST) if agreement.is_copy else self._after(gain * weight)
         confirmed = self.confirmed and evidence > _DISPROVED
-        held = (
-            self.held[1 - MAX_HELD :]
-            if confirmed
-            else tuple(each for each in self.held[1 - MAX_HELD :] if _is_clean(each))
-        )
+        held = (*self.held, sighting)[-MAX_HELD:] if holds else self.held
+        if evidence < 0 and not confirmed and not alone:
+            holds, held = False, ()
         revisit = self._replace(
             match_key=sighting.match_key,
             counted_key=sighting.query_key if weight else self.counted_key,
@@ -114,16 +117,20 @@ class Revisit(NamedTuple):
             evidence=evidence,
             confirmed=confirmed,
             tainted=not confirmed and (self.tainted or agreement.is_copy),
-            held=(*held, sighting) if holds else held,
+            held=held,
         )
         needed = _TO_CONTINUE if confirmed else _TO_CONFIRM + _PER_DOUBLED_BAR * math.log2(claim.bar / FLOOR)
         checks = Check("score", agreement.score, bar), Check("evidence", evidence, None if alone else needed)
         if alone or evidence >= needed:
-            released = (*self.held, sighting) if holds else self.held
             revisit = revisit._replace(evidence=0.0, confirmed=True, tainted=False, held=())
-            return Outcome(revisit, released, Reason.ACCEPTED if holds else Reason.WEAK, checks)
+            return Outcome(revisit, held, Reason.ACCEPTED if holds else Reason.WEAK, checks)
         reason = Reason.HELD if holds and not revisit.is_over else agreement.fault or Reason.WEAK
         return Outcome(revisit, (), Reason.AMBIGUOUS if ambiguous else reason, checks)
+
+    def absorbing(self, other: "Revisit") -> "Revisit":
+        """Two revisits have arrived at one place."""
+        held = {each.query_key: each for each in (*other.held, *self.held)} if not other.tainted else {}
+        return self._replace(held=tuple(held[key] for key in sorted(held, key=lambda key: key or 0)) or self.held)
 
     def at_the_end(self) -> tuple[Comparison, ...]:
         """What may be released when no more keyframes will come."""
@@ -135,8 +142,3 @@ class Outcome(NamedTuple):
     released: tuple[Comparison, ...]
     reason: Reason
     checks: tuple[Check, ...]
-
-
-def _is_clean(sighting: Comparison) -> bool:
-    """What looks like a copy waits for one keyframe only, unless the revisit is confirmed."""
-    return sighting.reason is not Reason.LAYOUT

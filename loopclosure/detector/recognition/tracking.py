@@ -77,14 +77,15 @@ class Decision:
     def conclude(self) -> tuple[Recognition, Track]:
         search, track = self._search, self._track
         self._is_sure()
-        outcomes: dict[int, Outcome] = {}
-        revisits = []
+        revisits: list[Revisit] = []
+        arrived: dict[int, Revisit] = {}
         for revisit, window in self._windows:
             rank = self._rank_continuing(revisit, window)
             if rank is None:
                 revisits.append(revisit.missed())
-            elif rank not in outcomes:
-                outcomes[rank] = self._extend(revisit, search.places[rank])
+            else:
+                arrived[rank] = arrived[rank].absorbing(revisit) if rank in arrived else revisit
+        outcomes = {rank: self._extend(revisit, search.places[rank]) for rank, revisit in arrived.items()}
         comparisons = [search.comparison(place) for place in search.places]
         if comparisons and 0 not in outcomes and comparisons[0].score > self._bar:
             outcomes[0] = self._extend(Revisit(comparisons[0].match_key), search.places[0])
@@ -92,8 +93,8 @@ class Decision:
         revisits = [revisit for revisit in revisits if not revisit.is_over]
         revisits = sorted(revisits, key=lambda each: (not each.confirmed, each.misses, -each.evidence))[:_FOLLOWED]
         sightings = tuple(replace(each, reason=Reason.ACCEPTED) for done in outcomes.values() for each in done.released)
-        if comparisons:
-            comparisons[0] = self._explained(comparisons[0], outcomes.get(0))
+        comparisons = [self._explained(each, outcomes.get(rank)) for rank, each in enumerate(comparisons)]
+        comparisons.sort(key=lambda each: (each.reason is not Reason.ACCEPTED, each.reason is not Reason.HELD))
         reason = comparisons[0].reason if comparisons else Reason.NO_CANDIDATE
 
         waiting = {each.query_key for revisit in revisits for each in revisit.held}
@@ -129,20 +130,16 @@ class Decision:
             if valley_key is None:
                 return Outcome(revisit.missed(), (), Reason.RECENT, ())
             revisit = revisit._replace(valley_key=valley_key)
-        claim = Claim(sighting, place.agreement, search.rival_of(place), self._bar)
-        return revisit.extended(claim, self._settings.strictness, search.novelty)
+        claim = Claim(sighting, place.agreement, search.rival_of(place), self._bar, self._settings.strictness)
+        return revisit.extended(claim, search.novelty)
 
-    def _explained(self, best: Comparison, outcome: Outcome | None) -> Comparison:
+    def _explained(self, found: Comparison, outcome: Outcome | None) -> Comparison:
         if outcome is None:
-            return replace(best, checks=(*best.checks, Check("score", best.score, self._bar)))
-        return replace(best, reason=outcome.reason, checks=best.checks + outcome.checks)
+            return replace(found, checks=(*found.checks, Check("score", found.score, self._bar)))
+        return replace(found, reason=outcome.reason, checks=found.checks + outcome.checks)
 
     def _lookalike(self, outcome: Outcome | None) -> list[float]:
         """The best score among places where the camera is not thought to be."""
         places = self._search.places
-        believed = outcome is not None and (
-            outcome.reason in (Reason.HELD, Reason.ACCEPTED)
-            or outcome.revisit.confirmed
-            or outcome.revisit.evidence > 1
-        )
+        believed = outcome is not None and outcome.reason not in (Reason.RECENT, Reason.LAYOUT)
         return [place.agreement.score for place in places[believed : believed + 1]]

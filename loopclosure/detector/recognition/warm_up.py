@@ -27,7 +27,7 @@ def warm_up(vocabulary: Vocabulary) -> None:
         flatness(pairs, view.geometry, shifted.geometry)
 
         kind = np.uint8 if vocabulary.is_binary else np.float32
-        words = vocabulary.nearest_words(np.zeros((len(found), vocabulary.descriptor_length), kind), 2)
+        words = vocabulary.words(np.zeros((len(found), vocabulary.descriptor_length), kind))
         bag, index, timeline = Bag.of(found, view.codes, words), InvertedFile(vocabulary, True), Timeline()
         slot = timeline.add(0, None, False, 0.0)
         index.add([slot], [bag.to_bytes()])

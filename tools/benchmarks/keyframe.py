@@ -1,0 +1,64 @@
+"""The time of a whole `add`, and of each of its stages, beside OpenCV's ORB on the same frames.
+
+python -m tools.benchmarks.keyframe SEQUENCE...
+"""
+
+import argparse
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from loopclosure import LoopDetector
+from tools.benchmarks.yardstick import load_grey, orb_seconds
+
+_INTERLEAVED = 10  # Frames. Alternating on every one would time each side on the other's cache.
+
+
+class Timing(NamedTuple):
+    """Seconds: each `add`, the yardstick's mean, and each stage's mean."""
+
+    adds: np.ndarray
+    orb: float
+    stages: dict[str, float]
+
+
+def time_adds(
+    detector: LoopDetector, images: list[np.ndarray], extras: Callable[[int], dict[str, Any]] = lambda _: {}
+) -> Timing:
+    cv2.setNumThreads(1)
+    adds, orb, stages = [], 0.0, Counter[str]()
+    for start in range(0, len(images), _INTERLEAVED):
+        batch = images[start : start + _INTERLEAVED]
+        orb += orb_seconds(batch) * len(batch)
+        for position, image in enumerate(batch, start):
+            arguments = extras(position)
+            before = time.thread_time()
+            result = detector.add(image, **arguments)
+            adds.append(time.thread_time() - before)
+            stages.update(result.seconds)
+    return Timing(np.array(adds), orb / len(images), {name: spent / len(images) for name, spent in stages.items()})
+
+
+def time_sequences(sequences: list[Path]) -> Iterator[tuple[str, Timing]]:
+    for sequence in sequences:
+        with LoopDetector() as detector:
+            yield sequence.name, time_adds(detector, load_grey(sequence / "images"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sequences", type=Path, nargs="+", help="folders that hold images/")
+    for name, timing in time_sequences(parser.parse_args().sequences):
+        mean = timing.adds.mean()
+        stages = timing.stages | {"other": mean - sum(timing.stages.values())}
+        print(f"{name}: add {mean * 1e3:.2f} ms = {mean / timing.orb:.2f} ORB (1 ORB = {timing.orb * 1e3:.2f} ms)")
+        print("   " + ", ".join(f"{stage} {spent * 1e3:.2f}" for stage, spent in stages.items()))
+
+
+if __name__ == "__main__":
+    main()

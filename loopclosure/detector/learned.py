@@ -18,6 +18,7 @@ from loopclosure.results import Check, Reason
 
 # With this many inliers the features can see well, and their refusal stands.
 _FEATURES_SEE = 60
+_TAKEN = (Reason.ACCEPTED, Reason.HELD)
 
 
 class _State(NamedTuple):
@@ -69,7 +70,8 @@ class LearnedRecogniser:
                 elif run is None and proposal.light_changed:
                     run = Run(found.match_key).extended(found, proposal.bar, view.tokens, proposal.light_changed)
             # A query is at one place at most, so every other place that it matches is a look-alike.
-            revisiting = run and (run.proven or not run.misses)
+            # So is the best one, if it is in the same light and the features do not take it.
+            revisiting = proposal.light_changed or (run and run.proven) or ordinary.reason in _TAKEN
             lookalikes = remembered(lookalikes, proposal.rival if revisiting else found.score)
         state, released = _settled(before._replace(lookalikes=lookalikes, run=run), key, ordinary)
         sightings = (*ordinary.sightings, *released)
@@ -78,7 +80,7 @@ class LearnedRecogniser:
         if proposal:
             bits = Check("learned evidence", run.bits if run and not run.misses else 0.0, TO_CONFIRM)
             found = replace(proposal.comparison, checks=(*proposal.comparison.checks, bits))
-            if reason not in (Reason.ACCEPTED, Reason.HELD) and key in accepted | state.held:
+            if reason not in _TAKEN and key in accepted | state.held:
                 reason = Reason.ACCEPTED if key in accepted else Reason.HELD
                 comparisons = (replace(found, reason=reason), *comparisons)
             elif comparisons:
@@ -136,7 +138,7 @@ def _contradicts(ordinary: Recognition, proposal: Proposal) -> bool:
     best = ordinary.comparisons[0] if ordinary.comparisons else None
     if best is None or len(best.pairs) < _FEATURES_SEE:
         return False
-    return ordinary.reason not in (Reason.ACCEPTED, Reason.HELD) or best.match_key not in proposal.place
+    return ordinary.reason not in _TAKEN or best.match_key not in proposal.place
 
 
 def _settled(state: _State, key: int, ordinary: Recognition) -> tuple[_State, tuple[Comparison, ...]]:

@@ -25,6 +25,8 @@ _QUANTILE = 0.7
 # The level of look-alikes that is assumed until there are this many samples.
 _ASSUMED, _LEAST_SAMPLES = 8.0, 8
 _MOST_PER_FRAME = 2.0
+# A higher bar than this shows a site full of look-alikes, where chance runs are longer and bits are worth less.
+_PLAIN_BAR = 14.0
 _MISS, _PROVEN_MISS = 1.0, 0.5
 _PATIENCE, _PROVEN_PATIENCE = 2, 8
 _MAX_HELD = 100
@@ -73,7 +75,8 @@ class Run(NamedTuple):
         moved = self.counted is None or (run.match_key != self.counted_key and has_moved(tokens, self.counted))
         if not (light_changed and moved):
             return run
-        bits = min(self.bits + min(math.log2(comparison.score / bar), _MOST_PER_FRAME), TO_CONFIRM)
+        earned = min(math.log2(comparison.score / bar), _MOST_PER_FRAME) * min(1, _PLAIN_BAR / bar)
+        bits = min(self.bits + earned, TO_CONFIRM)
         return run._replace(
             counted=tokens, counted_key=run.match_key, bits=bits, proven=self.proven or bits == TO_CONFIRM
         )

@@ -16,7 +16,7 @@ _MAX_WORDS = {"vlad": 512, "fisher": 256}
 
 @dataclass(frozen=True)
 class Recipe:
-    """`cost` is the SVM's C. `mirror` also trains on each image's mirror image.
+    """`cost` is the SVM's C. `augment` also trains on a smaller mirror image of each image.
 
     Left unset, `kernel` and `words` are chi2 and 400 for histograms, and linear and 64 for the other encodings.
     """
@@ -26,7 +26,7 @@ class Recipe:
     kernel: str = ""
     words: int = 0
     cost: float = 10.0
-    mirror: bool = False
+    augment: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:

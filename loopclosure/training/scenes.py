@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from loopclosure.config.recording import SourceConfig
@@ -27,6 +28,7 @@ MAX_CLASSES = 200
 FOLDS = 5
 # When one stretch is split, this share of it on each side of the held-out part is not fitted on.
 _GAP_SHARE = 0.1
+_SHRINK = 0.75
 
 Progress = Callable[[str, int, int | None], None]
 
@@ -57,9 +59,9 @@ def train_scenes(
     report("Fitting the encoding", 0, None)
     loaded = Network.load(network) if recipe.encoding == "learned" else None
     arrays = {"network": np.array(loaded.fingerprint)} if loaded else fit_encoder(images, recipe)
-    if recipe.mirror:
+    if recipe.augment:
         folds = [Fold(np.concatenate((fitted, fitted + len(images))), held_out) for fitted, held_out in folds]
-        images, targets = images + [np.ascontiguousarray(image[:, ::-1]) for image in images], np.tile(targets, 2)
+        images, targets = images + [_varied(image) for image in images], np.tile(targets, 2)
     vectors = _encode(encoder_for(recipe, arrays, loaded), images, recipe, report)
     report("Fitting the classifier", 0, None)
     machine, accuracy = fit_machine(vectors, targets, folds, recipe)
@@ -133,6 +135,11 @@ def _thinned(examples: Sequence[Example]) -> list[Example]:
         count = min(len(members), (MAX_IMAGES - len(kept)) // (len(by_class) - done))
         kept += [members[index * len(members) // count] for index in range(count)]
     return sorted(kept)
+
+
+def _varied(image: np.ndarray) -> np.ndarray:
+    """Mirrored and smaller. Shrinking wipes out the JPEG blocks by which a class's source could be told."""
+    return cv2.resize(cv2.flip(image, 1), None, fx=_SHRINK, fy=_SHRINK, interpolation=cv2.INTER_AREA)
 
 
 def _encode(encoder: Encoder, images: Sequence[np.ndarray], recipe: Recipe, report: Progress) -> np.ndarray:

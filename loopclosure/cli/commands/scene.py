@@ -18,7 +18,7 @@ Classes = Annotated[Path, typer.Argument(help="A folder with a subfolder per cla
 Labels = Annotated[Path | None, typer.Option(metavar="TABLE", help="Rows of start,end,label, in seconds.")]
 Model = Annotated[Path | None, typer.Option(help="A model made by `scene train`.", show_default="the shipped one")]
 Network = Annotated[
-    Path | None, typer.Option(help="DINOv2's folder, for the learned encoding.", show_default="the hub")
+    Path | None, typer.Option(help="DINOv2's folder (learned encoding).", show_default="the hub")
 ]
 Topic = Annotated[str | None, typer.Option(help="The camera's topic, if a bag has several.")]
 Times = Annotated[str | None, typer.Option(metavar="FILE", help="The time of each image in a folder.")]
@@ -37,7 +37,7 @@ def train(
     ] = "",
     words: Annotated[int, typer.Option(help="Words or Gaussians.", show_default="400 for histograms, else 64")] = 0,
     cost: Annotated[float, typer.Option(help="The SVM's C.")] = 10.0,
-    mirror: Annotated[bool, typer.Option("--mirror", help="Also train on each image's mirror image.")] = False,
+    augment: Annotated[bool, typer.Option("--augment", help="Also train on smaller mirror images.")] = False,
     seed: Annotated[int, typer.Option(help="Seeds the sampling and the clustering.")] = 0,
     credit: Annotated[str, typer.Option(help="Who made the images; stored in the model.")] = "",
     network: Network = None,
@@ -52,7 +52,7 @@ def train(
 
     _check_free(file, overwrite)
     recipe, options = (
-        Recipe(encoding, features, kernel, words, cost, mirror, seed),
+        Recipe(encoding, features, kernel, words, cost, augment, seed),
         SourceConfig(topic=topic, times=times),
     )
     with stage_progress() as progress:

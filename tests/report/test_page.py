@@ -146,7 +146,8 @@ def first_loop(folder):
 def test_explain_puts_each_value_beside_its_bar_and_draws_the_pair(demo_output, tmp_path, capsys):
     assert run_cli("explain", demo_output, *first_loop(demo_output), "--out", tmp_path / "loop.png") == 0
     text = capsys.readouterr().out
-    assert re.search(r"inliers +\d+ +\d+ +passes", text) and re.search(r"this pair scored .* accepted", text)
+    assert re.search(r"inliers +\d+ +\d+ +passes", text)
+    assert re.search(r"this pair scored .* accepted.*\s+stage +value +bar\nmatches", text)
     assert run_cli("explain", demo_output, 120, 10, "--out", tmp_path / "other.png") == 0
     assert "FAILS" in capsys.readouterr().out
     green = [

@@ -1,12 +1,15 @@
 """From what was recognised to loops: the odometry's verdict, and the names that the caller knows."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
 from loopclosure.config import Config
-from loopclosure.detector.closure import Closure, propose
+from loopclosure.detector.closure import Closure, geometry_of, propose
+from loopclosure.detector.geometry import Geometry
 from loopclosure.detector.memory import Memory, Seen
 from loopclosure.detector.recognition import Comparison, Recognition
 from loopclosure.graph.anchoring import Placement
@@ -14,16 +17,25 @@ from loopclosure.graph.checks import Referee, Verdict
 from loopclosure.results import Candidate, Loop, Reason, Result
 from loopclosure.store import Link
 
+_HELD_GEOMETRIES = 64
+
+
+class Hindsight(NamedTuple):
+    """What earlier frames leave to later ones: the odometry's referee, and the poses of loops that are held back."""
+
+    referee: Referee
+    held: Mapping[tuple[int | None, int], Geometry] = MappingProxyType({})
+
 
 class Closing:
-    """The decision on one frame's sightings. It changes nothing; `referee` is the state to go on with.
+    """The decision on one frame's sightings. It changes nothing; `hindsight` is the state to go on with.
 
     `views` are the frame's own, since the store may not hold them.
     """
 
-    def __init__(self, memory: Memory, config: Config, referee: Referee, views: Sequence[Seen] = ()) -> None:
+    def __init__(self, memory: Memory, config: Config, hindsight: Hindsight, views: Sequence[Seen] = ()) -> None:
         self._memory, self._config, self._views = memory, config, views
-        self.referee = referee
+        self._referee, self._held = hindsight
         self.closures: list[Closure] = []
         self._verdicts: dict[tuple[int, int], Verdict] = {}
         self._vetoed: list[Closure] = []
@@ -43,12 +55,22 @@ class Closing:
             query = self._views[camera] if sighting.query_key is None else self._seen(sighting.query_key)
             match = self._seen(sighting.match_key)
             if query is not None and match is not None:  # Either may have been removed while the loop was held.
-                proposed.append(propose(self._memory, self._config, query, match, sighting))
+                geometry = self._held.get((sighting.query_key, sighting.match_key))
+                geometry = geometry or geometry_of(self._memory, self._config, query, match, sighting)
+                proposed.append(propose(self._memory, self._config, query, match, sighting, geometry))
         best_known_first = sorted(proposed, key=lambda closure: -closure.claim.strength if closure.claim else 0)
         self._verdicts |= {closure.link.view_keys: self._judge(closure) for closure in best_known_first}
         for closure in proposed:
             accepted = self._verdicts[closure.link.view_keys].reason is Reason.ACCEPTED
             (self.closures if accepted else self._vetoed).append(closure)
+        self._seconds += time.perf_counter() - start
+
+    def _anticipate(self, held: Comparison, camera: int) -> None:
+        """Held loops are released together, so each one's pose is found in its own keyframe's time."""
+        start = time.perf_counter()
+        if (match := self._seen(held.match_key)) is not None:
+            geometry = geometry_of(self._memory, self._config, self._views[camera], match, held)
+            self._held = dict([*self._held.items(), ((held.query_key, held.match_key), geometry)][-_HELD_GEOMETRIES:])
         self._seconds += time.perf_counter() - start
 
     def _judge(self, closure: Closure) -> Verdict:
@@ -57,8 +79,12 @@ class Closing:
             return Verdict(Reason.ACCEPTED)
         ours, theirs = (self._memory.sessions[keyframe.session].up for keyframe in (query, match))
         ups = None if ours is None or theirs is None else (np.array(ours), np.array(theirs))
-        verdict, self.referee = self.referee.judge(closure.claim, query.reading, match.reading, ups)
+        verdict, self._referee = self._referee.judge(closure.claim, query.reading, match.reading, ups)
         return verdict
+
+    @property
+    def hindsight(self) -> Hindsight:
+        return Hindsight(self._referee, self._held)
 
     @property
     def loops(self) -> tuple[Loop, ...]:
@@ -83,6 +109,12 @@ class Closing:
         candidates: list[Candidate] = []
         for camera, recognition in enumerate(recognitions):
             self.consider(recognition.sightings, camera)
+            if (
+                recognition.reason is Reason.HELD
+                and recognition.comparisons
+                and self._memory.sessions[keyframe.session].rig
+            ):
+                self._anticipate(recognition.comparisons[0], camera)
             candidates += filter(
                 None, (self._candidate(keyframe.key + camera, each) for each in recognition.comparisons)
             )

@@ -26,34 +26,39 @@ class Closure(NamedTuple):
     claim: Claim | None
 
 
-def propose(memory: Memory, config: Config, query: Seen, match: Seen, sighting: Comparison) -> Closure:
-    pairs = np.stack([query.shot.original(sighting.pairs[:, 0]), match.shot.original(sighting.pairs[:, 1])], 1)
+def geometry_of(
+    memory: Memory, config: Config, query: Seen, match: Seen, sighting: Comparison, trust_scale: bool = False
+) -> Geometry:
     ours, theirs = (memory.sessions[end.keyframe.session] for end in (query, match))
-    monocular = ours.monocular or theirs.monocular
+    if ours.rig is None or theirs.rig is None or sighting.learned:
+        return Geometry()
+    settings = config.pose.model_copy(update={"monocular": (ours.monocular or theirs.monocular) and not trust_scale})
+    return measure(memory, query, match, (ours.rig, theirs.rig), _pairs(query, match, sighting), settings)
 
-    def measured(monocular: bool) -> Geometry:
-        if ours.rig is None or theirs.rig is None or sighting.learned:
-            return Geometry()
-        settings = config.pose.model_copy(update={"monocular": monocular})
-        return measure(memory, query, match, (ours.rig, theirs.rig), pairs, settings)
 
-    geometry, claim = measured(monocular), None
-    loop, link = _loop_and_link(query, match, sighting, pairs, geometry)
+def _pairs(query: Seen, match: Seen, sighting: Comparison) -> np.ndarray:
+    return np.stack([query.shot.original(sighting.pairs[:, 0]), match.shot.original(sighting.pairs[:, 1])], 1)
+
+
+def propose(
+    memory: Memory, config: Config, query: Seen, match: Seen, sighting: Comparison, geometry: Geometry
+) -> Closure:
+    monocular, claim = any(memory.sessions[end.keyframe.session].monocular for end in (query, match)), None
+    loop, link = _loop_and_link(query, match, sighting, geometry)
     placement = placed_by(link, match.keyframe)
     if monocular and query.keyframe.reading is None and query.shot.ranges is None and match.keyframe.pose is not None:
         # A lone image has no scale to compare, but the map's points still say where it is.
-        placement = placed_by(_loop_and_link(query, match, sighting, pairs, measured(False))[1], match.keyframe)
+        located = geometry_of(memory, config, query, match, sighting, trust_scale=True)
+        placement = placed_by(_loop_and_link(query, match, sighting, located)[1], match.keyframe)
     if config.odometry.check and query.keyframe.reading is not None and match.keyframe.reading is not None:
         relative = geometry.body_pose, geometry.body_covariance, geometry.scene_distance
         claim = claim_of(link, *relative, monocular, config.odometry)
     return Closure(loop, link, query.keyframe, match.keyframe, placement, claim)
 
 
-def _loop_and_link(
-    query: Seen, match: Seen, sighting: Comparison, pairs: np.ndarray, geometry: Geometry
-) -> tuple[Loop, Link]:
+def _loop_and_link(query: Seen, match: Seen, sighting: Comparison, geometry: Geometry) -> tuple[Loop, Link]:
     estimate, confirmed_by = geometry.estimate, "learned" if sighting.learned else "features"
-    pairs = pairs if estimate is None else pairs[estimate.inliers]
+    pairs = _pairs(query, match, sighting)[slice(None) if estimate is None else estimate.inliers]
     loop = Loop(
         query.keyframe.id,
         match.keyframe.id,

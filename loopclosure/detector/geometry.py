@@ -1,6 +1,6 @@
 """The pose between two views of a map, with the distances that were measured or that odometry can give."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +10,15 @@ from loopclosure.camera.pose_algebra import adjoint, distance_between, scaled, u
 from loopclosure.camera.rigid import inverse
 from loopclosure.config.mapping import PoseConfig
 from loopclosure.detector.memory import Memory, Seen
-from loopclosure.features import Features
 from loopclosure.results import PoseKind
 from loopclosure.store import Keyframe, Ranges
 from loopclosure.verification.matching import match_views
 from loopclosure.verification.pose import Estimate, estimate_pose, ranging, rays_of, scene_distance
-from loopclosure.verification.pose.fitting import Problem
 from loopclosure.verification.pose.rays import RANGE
-from loopclosure.verification.pose.subpixel import align_patches
-from loopclosure.verification.view import View
 
-_FARTHEST_NEIGHBOUR = 16  # Keyframes.
-_WIDENING = 3.0
-_ATTEMPTS = 3
-_GOOD_SCALE_SIGMA = 0.05
+_FARTHEST_NEIGHBOUR = 24  # Keyframes.
+_WIDENING = 1.5, 10.0  # Of the baseline: after a failure, and at most.
+_GOOD_SCALE_SIGMA = 0.1
 
 
 class Geometry(NamedTuple):
@@ -57,7 +52,7 @@ def measure(
     sigmas = [0.0, 0.0]
     for side in (1, 0):
         ranges = ends[side].shot.ranges
-        if ranges is None and (config.monocular or ends[1 - side].shot.ranges is None):
+        if ranges is None and ends[side].keyframe.reading and (config.monocular or ends[1 - side].shot.ranges is None):
             ranges = _triangulated(memory, ends[side], rigs[side])
         if ranges is not None:
             rays[side][:, RANGE], sigmas[side] = ranges.values[pairs[:, side]], ranges.scale_sigma
@@ -74,53 +69,49 @@ def measure(
 
 
 def _triangulated(memory: Memory, seen: Seen, rig: Rig) -> Ranges | None:
-    """Distances from the neighbouring keyframe that gives the best of them."""
-    if (reading := seen.keyframe.reading) is None:
-        return None
-    camera, mount, best = rig[seen.camera], body_T_camera(rig, seen.camera), None
-    for _, neighbour in zip(range(_ATTEMPTS), _neighbours(memory, seen), strict=False):
-        assert neighbour.reading is not None
-        other = memory.seen(neighbour, seen.camera)
-        pairs = match_views(seen.view, other.view)
-        chosen = seen.shot.original(pairs[:, 0])
-        measured = ranging.from_motion(
-            rays_of(camera, seen.shot.features, chosen),
-            rays_of(camera, other.view.features, pairs[:, 1]),
-            inverse(reading.pose @ mount) @ neighbour.reading.pose @ mount,
-            chosen,
-            len(seen.shot.features),
+    """Distances from the next keyframe and, if those are poor, from one on the other side with a better baseline."""
+    store, best, least = memory.store, None, 0.0
+    for steps in ((store.before, store.after), (store.after, store.before)):
+        found = next(filter(None, (_neighbour(seen, step, least) for step in steps)), None)
+        if found is None:
+            break
+        ranges = _ranges_from(seen, memory.seen(found[0], seen.camera), rig)
+        if ranges is not None and (best is None or ranges.scale_sigma < best.scale_sigma):
+            best = ranges
+        if best is not None and best.scale_sigma <= _GOOD_SCALE_SIGMA:
+            break
+        least = found[1] * (
+            _WIDENING[0] if best is None else min(2 * best.scale_sigma / _GOOD_SCALE_SIGMA, _WIDENING[1])
         )
-        if measured is not None and (best is None or measured[1] < best.scale_sigma):
-            best = Ranges(*measured)
-            if best.scale_sigma <= _GOOD_SCALE_SIGMA:
-                break
     return best
 
 
-def _neighbours(memory: Memory, seen: Seen) -> Iterator[Keyframe]:
-    """Keyframes of the same odometry segment, from either side in turn, with ever longer baselines."""
-    reading, store = seen.keyframe.reading, memory.store
-    assert reading is not None
-    ends: list[Keyframe | None] = [seen.keyframe, seen.keyframe]
-    least = [0.0, 0.0]
+def _neighbour(seen: Seen, step: Callable[[Keyframe], Keyframe | None], least: float) -> tuple[Keyframe, float] | None:
+    """The first keyframe of the same odometry segment that is more than `least` away, and how far."""
+    own, other = seen.keyframe.reading, step(seen.keyframe)
     for _ in range(_FARTHEST_NEIGHBOUR):
-        for side, step in enumerate((store.before, store.after)):
-            ends[side] = other = None if (end := ends[side]) is None else step(end)
-            if other is None or other.reading is None or other.cameras <= seen.camera:
-                continue
-            baseline = distance_between(reading.pose, other.reading.pose)
-            if other.reading.segment == reading.segment and baseline > least[side]:
-                least[side] = baseline * _WIDENING
-                yield other
+        if own is None or other is None:
+            break
+        reading = other.reading if other.cameras > seen.camera else None
+        if (
+            reading
+            and reading.segment == own.segment
+            and (baseline := distance_between(own.pose, reading.pose)) > least
+        ):
+            return other, baseline
+        other = step(other)
+    return None
 
 
-def warm_up_poses(rig: Rig) -> None:
-    """Compile or load every kernel that a pose needs."""
-    rays = np.array([[0.0, 0.0, 1.0, 1.0, 1.0, 1.0]])
-    problem = Problem(rays, rays)
-    problem.covariance(problem.fit(np.eye(4), 0))
-    view = View(Features(np.zeros((2, 2)), np.zeros((2, 32), np.uint8), (1, 1)))
-    match_views(view, view)
-    if len(rig) > 1:
-        image = np.zeros((1, 1), np.uint8)
-        align_patches(image, image, np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0))
+def _ranges_from(seen: Seen, other: Seen, rig: Rig) -> Ranges | None:
+    assert seen.keyframe.reading is not None and other.keyframe.reading is not None
+    camera, mount, pairs = rig[seen.camera], body_T_camera(rig, seen.camera), match_views(seen.view, other.view)
+    chosen = seen.shot.original(pairs[:, 0])
+    measured = ranging.from_motion(
+        rays_of(camera, seen.shot.features, chosen),
+        rays_of(camera, other.view.features, pairs[:, 1]),
+        inverse(seen.keyframe.reading.pose @ mount) @ other.keyframe.reading.pose @ mount,
+        chosen,
+        len(seen.shot.features),
+    )
+    return None if measured is None else Ranges(*measured)

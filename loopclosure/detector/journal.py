@@ -9,7 +9,7 @@ import numpy as np
 from loopclosure.camera import Rig
 from loopclosure.config import Config
 from loopclosure.detector.arguments import INT64_MAX, Context
-from loopclosure.detector.closing import Closing
+from loopclosure.detector.closing import Closing, Hindsight
 from loopclosure.detector.memory import Memory, Pending, Seen
 from loopclosure.detector.recognition import Description
 from loopclosure.errors import InputError, MapError
@@ -38,7 +38,7 @@ class Journal:
     def __init__(self, memory: Memory, config: Config, rig: Rig | None, recording: str | None) -> None:
         self._memory, self._store, self._cap = memory, memory.store, config.map.max_keyframes
         self.session = max(memory.sessions, default=-1) + 1
-        self.referee = Referee(config.odometry)
+        self.hindsight = Hindsight(Referee(config.odometry))
         self.anchor: Anchor | None = None
         self._odometer = Odometer()
         self._highest_id: int | None = None
@@ -99,7 +99,7 @@ class Journal:
             self._write_links(closing)
             dropped = thin(store, excess, self._cap, keyframe) if self._cap and excess > 0 else []
         self._highest_id = keyframe.id if self._highest_id is None else max(self._highest_id, keyframe.id)
-        self._odometer, self.referee, self.anchor = arrival.odometer, closing.referee, anchor
+        self._odometer, self.hindsight, self.anchor = arrival.odometer, closing.hindsight, anchor
         memory.commit(arrival.views, arrival.observation, pending, closing.links)
         for old, records in dropped:
             memory.forget(old, records)
@@ -110,7 +110,7 @@ class Journal:
         if closing.closures:
             with self._store.writing():
                 self._write_links(closing)
-            self.referee, self.anchor = closing.referee, self._anchor_after(closing, None)
+            self.hindsight, self.anchor = closing.hindsight, self._anchor_after(closing, None)
             self._memory.join(closing.links)
 
     def follow(self, anchor: Anchor | None) -> None:

@@ -14,7 +14,7 @@ from loopclosure.camera.rigid import inverse
 from loopclosure.config import ConfigSource
 from loopclosure.detector.arguments import checked_context, checked_prior
 from loopclosure.detector.closing import Closing
-from loopclosure.detector.geometry import body_T_camera, warm_up_poses
+from loopclosure.detector.geometry import body_T_camera
 from loopclosure.detector.mapping import CameraSource, KeyframeMap
 from loopclosure.detector.memory import VocabularySource
 from loopclosure.detector.preparation import Preparer
@@ -23,6 +23,7 @@ from loopclosure.features import Features
 from loopclosure.graph.anchoring import Placement
 from loopclosure.results import Loop, Place, Result
 from loopclosure.store import Observation
+from loopclosure.verification.pose.warming import warm_up_poses
 
 
 class LoopDetector(KeyframeMap):
@@ -107,7 +108,7 @@ class LoopDetector(KeyframeMap):
             arrival = self._journal.arrival(observation, descriptions, context)
             self._journal.require_new(arrival.keyframe)
             pending = self._memory.observe(arrival.keyframe.key, observation, descriptions, arrival.excluded)
-            closing = Closing(self._memory, self.config, self._journal.referee, arrival.views)
+            closing = Closing(self._memory, self.config, self._journal.hindsight, arrival.views)
             result = closing.result(pending.recognitions, observation.seconds)
             placement = self._journal.add(arrival, pending, closing) or closing.placement()
             place = self._memory.extras.place_of(arrival.keyframe.key)
@@ -142,7 +143,7 @@ class LoopDetector(KeyframeMap):
             self._require_open()
             arrival = self._journal.arrival(observation, descriptions, context)
             recognitions = self._memory.recognise(observation, descriptions, arrival.excluded, prior)
-            closing = Closing(self._memory, self.config, self._journal.referee, arrival.views)
+            closing = Closing(self._memory, self.config, self._journal.hindsight, arrival.views)
             result = closing.result(recognitions, observation.seconds)
             place = self._memory.extras.locate(next((own.link.match for own in closing.own()), None), observation)
         return self._located(result, closing.placement(), place, context.odometry)
@@ -166,7 +167,7 @@ class LoopDetector(KeyframeMap):
         """Decide the loops that are still held back, and return those accepted."""
         with self._lock:
             self._require_open()
-            closing = Closing(self._memory, self.config, self._journal.referee)
+            closing = Closing(self._memory, self.config, self._journal.hindsight)
             closing.consider(self._memory.recogniser.flush())
             self._journal.add_loops(closing)
             return closing.loops

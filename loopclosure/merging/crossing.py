@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loopclosure.config import Config, ConfigSource
-from loopclosure.detector.closing import Closing
+from loopclosure.detector.closing import Closing, Hindsight
 from loopclosure.detector.memory import Memory, require_vocabulary
 from loopclosure.detector.recognition import RECORD_VERSION
 from loopclosure.errors import InputError, MapError
@@ -102,7 +102,7 @@ def _search(path: Path, config: Config, known: range, queries: range) -> list[Fo
                 break
             for key in keyframe.view_keys:
                 recognition = memory.recogniser.query(memory.recogniser.describe(memory.store.shot(key).usable))
-                closing = Closing(memory, config, Referee(config.odometry))
+                closing = Closing(memory, config, Hindsight(Referee(config.odometry)))
                 closing.consider(replace(sighting, query_key=key) for sighting in recognition.sightings)
                 found += [(closure.link, closure.claim) for closure in closing.closures]
     return found

@@ -8,14 +8,15 @@ import numpy as np
 from loopclosure.camera.pose_algebra import largest_sigma, pose_of
 from loopclosure.config.mapping import PoseConfig
 from loopclosure.results import PoseKind
-from loopclosure.verification.pose.adjustment import ERROR
 from loopclosure.verification.pose.fitting import FIXED, INLIER_ERROR, Fit, Problem
 from loopclosure.verification.pose.rays import BEARING, CERTAINTY, NEARNESS, RANGE
+from loopclosure.verification.pose.residuals import ERROR
 from loopclosure.verification.pose.starts import (
     aligning_rotation,
     basis_along,
     direction_starts,
     orbit_starts,
+    robust_rotation,
     rotation_errors,
 )
 
@@ -57,9 +58,10 @@ def estimate_pose(
     if len(query) < LEAST_INLIERS:
         return None
     rotation = aligning_rotation(query, match)
-    estimate = _with_distances(query, match, rotation, scale_sigmas, config.monocular)
+    distances = scene_distance(query), scene_distance(match)
+    estimate = _with_distances(query, match, rotation, distances, scale_sigmas, config.monocular)
     estimate = estimate or _from_bearings(query, match, rotation)
-    return estimate and _downgraded(estimate, scene_distance(match) or scene_distance(query) or 1.0, config)
+    return estimate and _downgraded(estimate, distances[1] or distances[0] or 1.0, config)
 
 
 def _downgraded(estimate: Estimate, distance: float, config: PoseConfig) -> Estimate | None:
@@ -88,9 +90,9 @@ def _rescaled(covariance: np.ndarray, factor: float) -> np.ndarray:
     return covariance[:6, :6] * np.outer(factors, factors)
 
 
-def scene_distance(*sides: np.ndarray) -> float | None:
+def scene_distance(rays: np.ndarray) -> float | None:
     """The median of the known distances."""
-    nearness = np.concatenate([rays[rays[:, CERTAINTY] > 0, NEARNESS] for rays in sides])
+    nearness = rays[rays[:, CERTAINTY] > 0, NEARNESS]
     if len(nearness) < LEAST_RANGED:
         return None
     return 1 / max(float(np.partition(nearness, len(nearness) // 2)[len(nearness) // 2]), 1e-9)
@@ -103,11 +105,15 @@ def _is_supported(errors: np.ndarray, least: int = LEAST_INLIERS) -> bool:
 
 
 def _with_distances(
-    query: np.ndarray, match: np.ndarray, rotation: np.ndarray, sigmas: tuple[float, float], monocular: bool
+    query: np.ndarray,
+    match: np.ndarray,
+    rotation: np.ndarray,
+    distances: tuple[float | None, float | None],
+    sigmas: tuple[float, float],
+    monocular: bool,
 ) -> Estimate | None:
     ranged = query[:, CERTAINTY] > 0, match[:, CERTAINTY] > 0
     two_sided = np.count_nonzero(ranged[0] & ranged[1]) >= LEAST_RANGED
-    distances = scene_distance(query), scene_distance(match)
     unit = distances[1] or distances[0]
     if unit is None or (monocular and not two_sided):
         return None
@@ -118,13 +124,16 @@ def _with_distances(
     if not fits or not _is_supported_by_distances(fits[0], ranged[0] | ranged[1]):
         return None
     best, *rivals = fits
-    covariance = problem.covariance(best, rivals)
-    scale, scale_sigma = best.scale * unit / query_unit, math.hypot(math.sqrt(covariance[6, 6]), *sigmas)
-    if two_sided and (monocular or abs(math.log(scale)) > 3 * scale_sigma + _SCALE_SLACK):
-        estimate = _in_metres(PoseKind.SIMILARITY, best, covariance, unit, sigmas[1])
-        return estimate._replace(scale=scale, scale_sigma=scale_sigma)
     if not two_sided:
-        return _in_metres(PoseKind.METRIC, best, covariance, unit, sigmas[distances[1] is not None])
+        shared_sigma = sigmas[distances[1] is not None]
+        return _in_metres(PoseKind.METRIC, best, problem.covariance(best, rivals), unit, shared_sigma)
+    scale = best.scale * unit / query_unit
+    mismatch = math.inf if monocular else abs(math.log(scale)) - _SCALE_SLACK
+    if mismatch > 3 * math.hypot(*sigmas):
+        covariance = problem.covariance(best, rivals)
+        if mismatch > 3 * (scale_sigma := math.hypot(math.sqrt(abs(covariance[6, 6])), *sigmas)):
+            estimate = _in_metres(PoseKind.SIMILARITY, best, covariance, unit, sigmas[1])
+            return estimate._replace(scale=scale, scale_sigma=scale_sigma)
     # Both sides measure the same metres, each with its own small error of scale; the truth lies between them.
     problem = Problem(_in_units(query, unit), problem.match, False, math.hypot(*sigmas) ** -2)
     best = problem.fit(best.pose, 4)
@@ -156,7 +165,7 @@ def _from_bearings(query: np.ndarray, match: np.ndarray, rotation: np.ndarray) -
         return None
     query, match = query.copy(), match.copy()
     query[:, RANGE] = match[:, RANGE] = 0
-    problem = Problem(query, match, unit_baseline=True)
+    problem, rotation = Problem(query, match, unit_baseline=True), robust_rotation(query, match, rotation)
     fits = problem.search(direction_starts(rotation, match))
     if not fits or not _is_supported(fits[0].points[:, ERROR]):
         return None

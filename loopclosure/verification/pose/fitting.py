@@ -3,24 +3,37 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from loopclosure.camera.pose_algebra import distance_between, turn_between
-from loopclosure.verification.pose.adjustment import ERROR, LEAST_WIDTH, RESIDUAL, UNKNOWNS, adjust, linearise
+from loopclosure.verification.pose.adjustment import LEAST_WIDTH, UNIT_STIFFNESS, adjust
 from loopclosure.verification.pose.rays import BEARING, CERTAINTY
+from loopclosure.verification.pose.residuals import (
+    COLUMN,
+    DAMPING,
+    ERROR,
+    LANES,
+    RESIDUAL,
+    UNKNOWNS,
+    as_blocks,
+    linearise,
+    normal_equations,
+)
 from loopclosure.verification.pose.starts import planar_starts
 
 INLIER_ERROR = 16.0  # Squared, in standard deviations.
 FIXED = 1e10  # The stiffness of a scale that is not estimated.
 
-_SEARCH_PAIRS, _SEARCH_ITERATIONS = 40, 12
-_FINAL_PAIRS, _FINAL_ITERATIONS = 200, 8
+_SEARCH_PAIRS, _SEARCH_ITERATIONS, _SEARCH_STEP = 64, 12, 1e-3
+_FINAL_PAIRS, _FINAL_ITERATIONS, _FINAL_STEP = 256, 8, 1e-4
 _FINALISTS = 3
-# A solution whose cost is within this sum, plus this share of the best one's, may be the true one.
-_RIVAL_MARGIN, _RIVAL_SHARE = 20.0, 0.35
+# A solution may be the true one though it costs a share more than the best, and has some more outliers:
+# one in so many pairs, within these bounds.
+_RIVAL_SHARE, _PAIRS_PER_OUTLIER, _RIVAL_OUTLIERS = 0.35, 20, (1.25, 4.0)
 _SAME_SOLUTION = 0.01
 _DOUBT, _DOUBTED_SHARE, _MOST_DOUBTED = 0.25, 1 / 3, 10
 # Variances are in units of a ray's nominal noise. A few pairs cannot prove theirs to be small.
@@ -31,7 +44,7 @@ _INDEPENDENT_VARIANCE, _INDEPENDENT_PATCHES = 0.15, 20
 _ROBUST_LOSS = 1.5
 _FEW_PAIRS = 20  # With so few, errors are far from Gaussian, and the covariance is doubled.
 _PAIRS_PER_PATCH, _PATCH_RADIANS, _PATCH_HASH = 3, 0.1, np.array([1.0, 23.0, 277.0])
-_POSE, _PADDING = np.s_[:UNKNOWNS, :UNKNOWNS], np.eye(UNKNOWNS + 1, UNKNOWNS)
+_POSE = np.s_[:UNKNOWNS, :UNKNOWNS]
 
 
 class Fit(NamedTuple):
@@ -54,11 +67,15 @@ class Problem:
     unit_baseline: bool = False
     scale_stiffness: float = FIXED
 
-    def fit(self, start: np.ndarray, iterations: int = _FINAL_ITERATIONS) -> Fit:
-        pose, points = start.copy(), np.empty((len(self.query), 3))
+    @cached_property
+    def _blocks(self) -> np.ndarray:
+        return as_blocks(self.query, self.match)
+
+    def fit(self, start: np.ndarray, iterations: int = _FINAL_ITERATIONS, tolerance: float = _FINAL_STEP) -> Fit:
+        pose, points, count = start.copy(), np.empty((3, len(self._blocks) * LANES)), len(self.query)
         gauge = float(self.unit_baseline)
-        scale = adjust(self.query, self.match, pose, self.scale_stiffness, gauge, iterations, points)
-        return Fit(pose, scale, points, float(np.fmin(points[:, ERROR], INLIER_ERROR).sum()))
+        scale = adjust(self._blocks, count, pose, self.scale_stiffness, gauge, iterations, tolerance, points)
+        return Fit(pose, scale, points[:, :count].T, float(np.fmin(points[ERROR, :count], INLIER_ERROR).sum()))
 
     def thinned(self, count: int) -> "Problem":
         if len(self.query) <= count:
@@ -69,7 +86,7 @@ class Problem:
     def search(self, starts: Iterable[np.ndarray]) -> list[Fit]:
         """The best solution, then any different ones that fit nearly as well."""
         sample, final = self.thinned(_SEARCH_PAIRS), self.thinned(_FINAL_PAIRS)
-        rough = _contenders([sample.fit(start, _SEARCH_ITERATIONS) for start in starts], 2)
+        rough = _contenders([sample.fit(start, _SEARCH_ITERATIONS, _SEARCH_STEP) for start in starts], 2)
         fits = _contenders([final.fit(fit.pose) for fit in rough[:_FINALISTS]])
         if self.unit_baseline and fits:
             planar = planar_starts(final.query[fits[0].inliers], final.match[fits[0].inliers])
@@ -78,15 +95,16 @@ class Problem:
 
     def covariance(self, fit: Fit, rivals: Iterable[Fit] = ()) -> np.ndarray:
         """(7, 7), wide enough to reach each rival."""
-        points = np.empty((len(self.query), 3))
-        normals = linearise(self.query, self.match, fit.pose, fit.scale, 0.0, points).reshape(len(points), -1)
-        errors = points[:, ERROR]
+        blocks = self._blocks
+        jacobian, points = np.empty((len(blocks), 8 * COLUMN)), np.empty((3, len(blocks) * LANES))
+        linearise(blocks, fit.pose, fit.scale, 0.0, jacobian, points)
+        errors = points[ERROR, : len(self.query)]
         weights = (errors < INLIER_ERROR) * LEAST_WIDTH / (LEAST_WIDTH + errors)
-        prior = np.diag([1e-2] * 6 + [self.scale_stiffness + 1e-2, 0.0])
+        prior = np.diag([DAMPING] * 6 + [self.scale_stiffness + DAMPING, 0.0])
         if self.unit_baseline:
             direction = fit.pose[:3, 3] @ fit.pose[:3, :3]
-            prior[:3, :3] += 1e8 * np.outer(direction, direction)
-        total = (weights @ normals).reshape(prior.shape)
+            prior[:3, :3] += UNIT_STIFFNESS * np.outer(direction, direction)
+        total = normal_equations(jacobian, weights)
         measurements = weights @ (1.0 + (self.query[:, CERTAINTY] > 0) + (self.match[:, CERTAINTY] > 0))
         freedom, count = max(measurements - UNKNOWNS, 0.0), weights.sum()
         variance = (weights @ errors + _USUAL_WEIGHT * _USUAL_VARIANCE) / (freedom + _USUAL_WEIGHT)
@@ -95,14 +113,10 @@ class Problem:
         covariance = np.linalg.inv((prior + total / variance)[_POSE])
         # A pose that rests on a few pairs may rest on wrong matches, as repeated texture gives them. So the
         # covariance is mixed with that of the pose without the most decisive pairs.
-        leverage = weights * (normals @ (_PADDING @ covariance @ _PADDING.T).ravel())
-        patches = (np.floor(self.query[:, BEARING] / _PATCH_RADIANS) @ _PATCH_HASH % 509).astype(np.intp)
-        # Neighbours are wrong together, so a pair is decisive by itself or through its patch.
-        order = np.argsort(
-            -np.maximum(np.bincount(patches, leverage)[patches], _PAIRS_PER_PATCH * leverage), kind="stable"
-        )
-        decisive = order[: min(math.ceil(_DOUBTED_SHARE * len(points)), _MOST_DOUBTED)]
-        lost = (weights[decisive] @ normals[decisive]).reshape(prior.shape)
+        columns = jacobian.reshape(-1, 8, COLUMN)[:, :UNKNOWNS]
+        leverage = (covariance @ columns * columns).reshape(len(blocks), -1, LANES).sum(axis=1).ravel()
+        decisive = _most_decisive(weights * leverage[: len(weights)], self.query)
+        lost = normal_equations(jacobian, weights * decisive)
         without = np.linalg.inv((prior + (total - lost) / variance)[_POSE])
         shift = without @ lost[:UNKNOWNS, RESIDUAL] / variance
         covariance += _DOUBT * (without - covariance) + np.outer(shift, shift)
@@ -112,10 +126,24 @@ class Problem:
         return covariance
 
 
+def _most_decisive(leverage: np.ndarray, rays: np.ndarray) -> np.ndarray:
+    """A mask. Neighbours are wrong together, so a pair is decisive by itself or through its patch."""
+    patches = (np.floor(rays[:, BEARING] / _PATCH_RADIANS) @ _PATCH_HASH).astype(np.intp) & 511
+    rank = np.maximum(np.bincount(patches, leverage)[patches], _PAIRS_PER_PATCH * leverage)
+    count, mask = min(math.ceil(_DOUBTED_SHARE * len(rays)), _MOST_DOUBTED), np.zeros(len(rays), bool)
+    mask[np.argpartition(rank + 1e-6 * leverage, -count)[-count:]] = True
+    return mask
+
+
 def _contenders(fits: list[Fit], leniency: float = 1) -> list[Fit]:
     kept: list[Fit] = []
+    margin = (
+        INLIER_ERROR * min(max(len(fits[0].points) / _PAIRS_PER_OUTLIER, _RIVAL_OUTLIERS[0]), _RIVAL_OUTLIERS[1])
+        if fits
+        else 0
+    )
     for fit in sorted(fits, key=lambda fit: fit.cost):
-        if kept and fit.cost > kept[0].cost + leniency * (_RIVAL_MARGIN + _RIVAL_SHARE * kept[0].cost):
+        if kept and fit.cost > kept[0].cost + leniency * (margin + _RIVAL_SHARE * kept[0].cost):
             break
         gaps = (turn_between(fit.pose, other.pose) + 0.2 * distance_between(fit.pose, other.pose) for other in kept)
         if np.isfinite(fit.pose).all() and all(gap > _SAME_SOLUTION for gap in gaps):

@@ -11,10 +11,11 @@ from loopclosure.camera import Camera, Rig
 from loopclosure.camera.pose_algebra import largest_sigma, pose_of, turn_between
 from loopclosure.errors import InputError
 from loopclosure.features import Features
+from loopclosure.jit import kernel
 from loopclosure.verification.matching import match_views
-from loopclosure.verification.pose.adjustment import ERROR, FOUND_CERTAINTY, FOUND_NEARNESS
 from loopclosure.verification.pose.fitting import Problem
-from loopclosure.verification.pose.rays import BEARING, CORNER_SIGMA, NOISE, rays_of
+from loopclosure.verification.pose.rays import BEARING, CORNER_SIGMA, NOISE, bearings, level_pixels, rays_of
+from loopclosure.verification.pose.residuals import ERROR, FOUND_CERTAINTY, FOUND_NEARNESS
 from loopclosure.verification.pose.subpixel import align_patches
 from loopclosure.verification.view import View
 
@@ -32,45 +33,54 @@ _MAX_POINT_ANGLE = math.radians(5)
 _EPIPOLAR_ERROR = 9.0
 _LEAST_PAIRS = 20
 _MAX_TURN_CORRECTION, _MAX_HEADING_CORRECTION = math.radians(5), math.radians(25)
-_AROUND = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])[:, None]
-
-
-def _ranges(distances: np.ndarray, relative_sigma: np.ndarray | float) -> np.ndarray:
-    known = (distances > _NEAREST) & (distances < _FARTHEST)
-    distances = np.where(known, distances, 1.0)
-    return np.stack([known / distances, np.where(known, distances / relative_sigma, 0.0)], 1).astype(np.float32)
 
 
 def from_depth(camera: Camera, features: Features, depth: np.ndarray, unit: float, along_ray: bool) -> Measured:
     """`depth` may be smaller or larger than the image. `unit` is the metres in one of its steps."""
-    size = np.array(depth.shape[::-1])
-    centres = ((features.points + 0.5) * (size / features.image_size)).astype(np.intp)
-    reach = 1 if features.scales is None else np.ceil(features.scales * (size[0] / features.image_size[0]))[:, None]
-    pixels = np.clip(centres + (_AROUND * reach).astype(np.intp), 0, size - 1)
-    samples = depth[pixels[..., 1], pixels[..., 0]] * np.float64(unit)
-    with np.errstate(all="ignore"):
-        distances = np.where((centres == pixels[0]).all(axis=1), samples[0], 0.0)
+    stretch = np.full(len(features), unit)
+    if not along_ray:
+        stretch /= np.maximum(bearings(camera, features.points, features.image_size)[:, 2], 1e-30)
+    zoom = depth.shape[1] / features.image_size[0], depth.shape[0] / features.image_size[1]
+    depth = np.require(depth, np.float32, "CAWE")
+    return _sample_depth(depth, *zoom, features.points, level_pixels(features), stretch), _DEPTH_SCALE_SIGMA
+
+
+@kernel
+def _sample_depth(
+    depth: np.ndarray, zoom_x: float, zoom_y: float, points: np.ndarray, reaches: np.ndarray, stretch: np.ndarray
+) -> np.ndarray:
+    ranges = np.zeros((len(points), 2), np.float32)
+    height, width = depth.shape
+    for index in range(len(points)):
+        x, y = math.floor((points[index, 0] + 0.5) * zoom_x), math.floor((points[index, 1] + 0.5) * zoom_y)
+        if not (0 <= x < width and 0 <= y < height and _NEAREST < depth[y, x] * stretch[index] < _FARTHEST):
+            continue
         # Corners like to sit on the outline of an object, where the depth jumps.
-        jump = np.fmax.reduce(np.where(samples > 0, np.abs(samples / samples[0] - 1), 0.0))
-        if not along_ray:
-            distances = distances / camera.bearings(features.points)[:, 2]
-        return _ranges(distances, _DEPTH_SIGMA + jump / 2), _DEPTH_SCALE_SIGMA
+        reach, jump = math.ceil(reaches[index] * zoom_x), 0.0
+        for dx, dy in ((reach, 0), (-reach, 0), (0, reach), (0, -reach)):
+            beside = depth[min(max(y + dy, 0), height - 1), min(max(x + dx, 0), width - 1)]
+            if 0 < beside < _FARTHEST:
+                jump = max(jump, abs(beside / depth[y, x] - 1))
+        distance = depth[y, x] * stretch[index]
+        ranges[index, 0], ranges[index, 1] = 1 / distance, distance / (_DEPTH_SIGMA + jump / 2)
+    return ranges
 
 
 def from_points(camera: Camera, features: Features, points: np.ndarray) -> Measured:
     """`points` is (n, 3) in the camera's frame; rows of NaN or zeros are unknown."""
     with np.errstate(all="ignore"):
-        distances = np.linalg.norm(points, axis=1)
-        ranges = _ranges(distances, _POINT_SIGMA)
-        on_ray = np.einsum("ij,ij->i", points, camera.bearings(features.points)) / distances > math.cos(
-            _MAX_POINT_ANGLE
-        )
-    if 2 * np.count_nonzero(on_ray) < np.count_nonzero(ranges[:, 1]):
+        distances = np.sqrt(np.einsum("ij,ij->i", points, points))
+        known = (distances > _NEAREST) & (distances < _FARTHEST)
+        ahead = np.einsum("ij,ij->i", points, bearings(camera, features.points, features.image_size))
+        on_ray = known & (ahead > distances * math.cos(_MAX_POINT_ANGLE))
+    if 2 * np.count_nonzero(on_ray) < np.count_nonzero(known):
         raise InputError(
             "points3d do not lie on their features' rays; they must be in the camera's optical frame "
             "(x right, y down, z forward), a row per feature"
         )
-    return ranges * on_ray[:, None], _POINT_SCALE_SIGMA
+    ranges = np.zeros((len(points), 2), np.float32)
+    ranges[on_ray, 0], ranges[on_ray, 1] = 1 / distances[on_ray], distances[on_ray] / _POINT_SIGMA
+    return ranges, _POINT_SCALE_SIGMA
 
 
 def _triangulated(points: np.ndarray, chosen: np.ndarray, count: int, baseline: float) -> np.ndarray:
@@ -83,16 +93,17 @@ def _triangulated(points: np.ndarray, chosen: np.ndarray, count: int, baseline: 
 def from_stereo(rig: Rig, left: Features, right: Features, images: tuple[np.ndarray, np.ndarray] | None) -> Measured:
     """With both grey `images`, disparities are refined to a fraction of a pixel."""
     pairs = match_views(View(left), View(right), *_STEREO_MATCHING)
+    if not len(pairs):
+        return np.zeros((len(left), 2), np.float32), _STEREO_SCALE_SIGMA
     own, other = rays_of(rig[0], left, pairs[:, 0]), rays_of(rig[1], right, pairs[:, 1])
     sharpening = np.ones(len(pairs))
     if images is not None:
-        level_pixels = own[:, NOISE] * (rig[0].focal / CORNER_SIGMA)
-        strides = np.maximum(level_pixels / 2, 1.0)
-        points = right.points[pairs[:, 1]].astype(float)
-        first, second = (np.require(image, requirements="W") for image in images)
-        moved = align_patches(first, second, left.points[pairs[:, 0]].astype(float), points, strides)
-        other[:, BEARING] = rig[1].bearings(points)
-        sharpening[moved] = (level_pixels * (CORNER_SIGMA * math.sqrt(2) / _PATCH_SIGMA) / strides)[moved]
+        spans = level_pixels(left)[pairs[:, 0]]
+        strides, points = np.maximum(np.rint(spans / 2), 1).astype(np.int64), right.points[pairs[:, 1]]
+        first, second = (np.require(image, requirements="WE") for image in images)
+        moved = align_patches(first, second, left.points[pairs[:, 0]], points, strides)
+        other[:, BEARING] = bearings(rig[1], points, right.image_size)
+        sharpening[moved] = (spans * (CORNER_SIGMA * math.sqrt(2) / _PATCH_SIGMA) / strides)[moved]
     mount = rig.first_T_cameras[1]
     baseline = math.hypot(*mount[:3, 3])
     found = Problem(other, own, unit_baseline=True).fit(pose_of(mount[:3, :3], mount[:3, 3] / baseline), 0).points
@@ -112,9 +123,7 @@ def from_motion(
         return None
     start = pose_of(own_T_other[:3, :3], own_T_other[:3, 3] / baseline)
     problem = Problem(other, own, unit_baseline=True)
-    sample = problem.thinned(120)
-    rough = sample.fit(start)
-    fit = problem.fit(rough.pose, 1)
+    fit = problem.fit(start, 6, 5e-4)
     if (
         np.count_nonzero(fit.inliers) < max(_LEAST_PAIRS, len(own) / 2)
         or not turn_between(start, fit.pose) < _MAX_TURN_CORRECTION

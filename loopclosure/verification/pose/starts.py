@@ -20,7 +20,11 @@ def basis_along(direction: np.ndarray) -> np.ndarray:
 
 def aligning_rotation(query: np.ndarray, match: np.ndarray) -> np.ndarray:
     """The pure rotation that best explains the bearings."""
-    rotation = nearest_rotation(match[:, BEARING].T @ query[:, BEARING])
+    return nearest_rotation(match[:, BEARING].T @ query[:, BEARING])
+
+
+def robust_rotation(query: np.ndarray, match: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """The same, with less weight on the pairs that `rotation` explains worst."""
     errors = rotation_errors(query, match, rotation)
     return nearest_rotation(match[:, BEARING].T / (errors + _LEAST_WIDTH + errors.mean() / 8) @ query[:, BEARING])
 

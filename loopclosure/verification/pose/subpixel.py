@@ -6,7 +6,9 @@ import numpy as np
 
 from loopclosure.jit import float_kernel, inline
 
-_SIDE = 8
+_SIDE = 7
+_WIDTH = _SIDE + 2  # A patch is read with a border, for slopes and for interpolation.
+_FIRST, _COUNT = _WIDTH + 1, _SIDE * _WIDTH - 2  # The flat run that covers a patch's inside.
 _ITERATIONS = 5
 _SETTLED = 0.05
 _FARTHEST = 3.0  # Samples.
@@ -14,29 +16,33 @@ _LEAST_CORRELATION = 0.85
 
 
 @inline
-def _sample(image: np.ndarray, x: float, y: float, stride: float, patch: np.ndarray) -> bool:
-    """Fill a square patch centred on (x, y), less its mean. False if it leaves the image."""
-    side = len(patch)
-    reach = stride * (side - 1) / 2
-    if not (reach <= x < image.shape[1] - 1.01 - reach and reach <= y < image.shape[0] - 1.01 - reach):
+def _read(image: np.ndarray, x: float, y: float, stride: int, patch: np.ndarray) -> bool:
+    """The samples round the pixel (x, y). False if they leave the image."""
+    reach = stride * (_WIDTH // 2)
+    if not (reach <= x < image.shape[1] - reach and reach <= y < image.shape[0] - reach):
         return False
-    total = 0.0
-    for row in range(side):
-        v = y - reach + row * stride
-        top, down = np.uint32(v), v - np.uint32(v)
-        for column in range(side):
-            u = x - reach + column * stride
-            left, right = np.uint32(u), u - np.uint32(u)
-            upper = image[top, left] * (1 - right) + image[top, left + np.uint32(1)] * right
-            lower = (
-                image[top + np.uint32(1), left] * (1 - right) + image[top + np.uint32(1), left + np.uint32(1)] * right
-            )
-            patch[row, column] = upper + (lower - upper) * down
-            total += patch[row, column]
-    for row in range(side):
-        for column in range(side):
-            patch[row, column] -= total / (side * side)
+    for row in range(_WIDTH):
+        line = image[np.uint64(int(y) - reach + row * stride)]
+        for column in range(_WIDTH):
+            patch[row * _WIDTH + column] = line[np.uint64(int(x) - reach + column * stride)]
     return True
+
+
+@inline
+def _centre(values: np.ndarray, inside: np.ndarray) -> None:
+    total = np.float32(0)
+    for at in range(_COUNT):
+        total += values[at] * inside[at]
+    for at in range(_COUNT):
+        values[at] = (values[at] - total * np.float32(1 / _SIDE**2)) * inside[at]
+
+
+@inline
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    total = np.float32(0)
+    for at in range(_COUNT):
+        total += first[at] * second[at]
+    return float(total)
 
 
 @float_kernel
@@ -48,52 +54,46 @@ def align_patches(
     This is Lucas and Kanade's method, with a gain and an offset since two cameras expose differently.
     """
     moved = np.zeros(len(points), np.bool_)
-    bordered, patch = np.empty((_SIDE + 2, _SIDE + 2)), np.empty((_SIDE, _SIDE))
-    template = np.empty((3, _SIDE * _SIDE))  # Grey values, and their slopes along x and y.
+    work = np.zeros((6, _WIDTH * _WIDTH), np.float32)
+    patch, inside, grey, slope_x, slope_y, seen = work[0], work[1], work[2], work[3], work[4], work[5]
+    for at in range(_COUNT):
+        inside[at] = at % _WIDTH < _SIDE
     for index in range(len(points)):
-        stride = strides[index]
-        if not _sample(first, anchors[index, 0], anchors[index, 1], stride, bordered):
+        stride, anchor_x, anchor_y = strides[index], np.rint(anchors[index, 0]), np.rint(anchors[index, 1])
+        if not _read(first, anchor_x, anchor_y, stride, patch):
             continue
-        grey = slope_x = slope_y = 0.0
-        for row in range(_SIDE):
-            for column in range(_SIDE):
-                at = row * _SIDE + column
-                template[0, at] = bordered[row + 1, column + 1]
-                template[1, at] = (bordered[row + 1, column + 2] - bordered[row + 1, column]) / 2
-                template[2, at] = (bordered[row + 2, column + 1] - bordered[row, column + 1]) / 2
-                grey, slope_x, slope_y = grey + template[0, at], slope_x + template[1, at], slope_y + template[2, at]
-        energy = xx = xy = yy = grey_x = grey_y = 0.0
-        for at in range(_SIDE * _SIDE):
-            g = template[0, at] = template[0, at] - grey / _SIDE**2
-            a = template[1, at] = template[1, at] - slope_x / _SIDE**2
-            b = template[2, at] = template[2, at] - slope_y / _SIDE**2
-            energy, xx, xy, yy, grey_x, grey_y = (
-                energy + g * g,
-                xx + a * a,
-                xy + a * b,
-                yy + b * b,
-                grey_x + g * a,
-                grey_y + g * b,
-            )
-        x, y = points[index, 0], points[index, 1]
+        for at in range(_COUNT):
+            grey[at] = patch[at + _FIRST]
+            slope_x[at] = (patch[at + _FIRST + 1] - patch[at + _FIRST - 1]) * np.float32(0.5)
+            slope_y[at] = (patch[at + _FIRST + _WIDTH] - patch[at + _FIRST - _WIDTH]) * np.float32(0.5)
+        for values in (grey, slope_x, slope_y):
+            _centre(values, inside)
+        energy, grey_x, grey_y = _dot(grey, grey), _dot(grey, slope_x), _dot(grey, slope_y)
+        xx, xy, yy = _dot(slope_x, slope_x), _dot(slope_x, slope_y), _dot(slope_y, slope_y)
+        start_x = x = float(points[index, 0] + anchor_x - anchors[index, 0])
+        start_y = y = float(points[index, 1] + anchor_y - anchors[index, 1])
         for _ in range(_ITERATIONS):
-            if not _sample(second, x, y, stride, patch):
+            if not _read(second, x, y, stride, patch):
                 break
-            own = shared = along_x = along_y = 0.0
-            for at in range(_SIDE * _SIDE):
-                value = patch[at // _SIDE, at % _SIDE]
-                own, shared = own + value * value, shared + value * template[0, at]
-                along_x, along_y = along_x + value * template[1, at], along_y + value * template[2, at]
-            gain = math.sqrt(energy / own)
-            error_x, error_y = grey_x - gain * along_x, grey_y - gain * along_y
+            right, down = np.float32((x - int(x)) / stride), np.float32((y - int(y)) / stride)
+            for at in range(_COUNT):
+                here, below = patch[at + _FIRST], patch[at + _FIRST + _WIDTH]
+                here += right * (patch[at + _FIRST + 1] - here)
+                below += right * (patch[at + _FIRST + _WIDTH + 1] - below)
+                seen[at] = here + down * (below - here)
+            _centre(seen, inside)
+            gain = math.sqrt(energy / _dot(seen, seen))
+            error_x, error_y = grey_x - gain * _dot(seen, slope_x), grey_y - gain * _dot(seen, slope_y)
             dx, dy = (
                 (yy * error_x - xy * error_y) / (xx * yy - xy * xy),
                 (xx * error_y - xy * error_x) / (xx * yy - xy * xy),
             )
             x, y = x + stride * dx, y + stride * dy
             if dx * dx + dy * dy < _SETTLED**2:
-                is_near = math.hypot(x - points[index, 0], y - points[index, 1]) < _FARTHEST * stride
-                if is_near and gain * shared > _LEAST_CORRELATION * energy:
-                    points[index, 0], points[index, 1], moved[index] = x, y, True
+                is_near = (x - start_x) ** 2 + (y - start_y) ** 2 < (_FARTHEST * stride) ** 2
+                if is_near and gain * _dot(seen, grey) > _LEAST_CORRELATION * energy:
+                    points[index, 0] += x - start_x
+                    points[index, 1] += y - start_y
+                    moved[index] = True
                 break
     return moved

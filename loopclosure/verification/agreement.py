@@ -20,11 +20,15 @@ _SOLIDITY_NOISE = 0.05
 
 
 class Agreement(NamedTuple):
-    """`pairs` are the inliers among `matches`. `in_scene` marks the stored view's features that are no fixture."""
+    """`pairs` are the inliers among `matches`. `in_scene` marks the stored view's features that are no fixture.
+
+    `is_still` says that the camera has not moved at all.
+    """
 
     matches: int
     pairs: np.ndarray
     in_scene: np.ndarray | None = None
+    is_still: bool = False
     layout: float = 0.0
     haze: int = 0
     solidity: float = 1.0
@@ -33,6 +37,10 @@ class Agreement(NamedTuple):
     @property
     def score(self) -> float:
         return len(self.pairs) * self.layout**2
+
+    @property
+    def has_many_fixtures(self) -> bool:
+        return self.in_scene is not None and self.in_scene.mean() < 0.75
 
     @property
     def expected_layout(self) -> float:

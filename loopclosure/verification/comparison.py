@@ -22,7 +22,7 @@ def measure(query: View, match: View) -> Agreement:
     pairs = consistent_matches(query, match)
     if len(pairs) < SAMPLE:
         return Agreement(len(pairs), pairs[:0])
-    signs = fixture_signs(pairs, query.codes, query.geometry, match.codes, match.geometry, query.extent)
+    signs, is_still = fixture_signs(pairs, query.codes, query.geometry, match.codes, match.geometry, query.extent)
     free, match_free = (in_scene(view.geometry, signs, view.extent) for view in (query, match))
     pairs = pairs.compress(free.take(pairs[:, 0]) & match_free.take(pairs[:, 1]), axis=0)
     inliers = epipolar_inliers(pairs, query.geometry, match.geometry)
@@ -32,7 +32,9 @@ def measure(query: View, match: View) -> Agreement:
     layout = layout_similarity(query, match, own, theirs, free) + layout_similarity(
         match, query, theirs, own, match_free
     )
-    agreement = Agreement(len(pairs), inliers, match_free, layout / 2, haze(inliers, query.codes, match.codes))
+    agreement = Agreement(
+        len(pairs), inliers, match_free, is_still, layout / 2, haze(inliers, query.codes, match.codes)
+    )
     if agreement.layout >= WHOLE_LAYOUT:
         return agreement
     solid = (solidity(own, query.geometry, free) + solidity(theirs, match.geometry, match_free)) / 2

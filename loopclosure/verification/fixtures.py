@@ -4,9 +4,8 @@ import numpy as np
 
 from loopclosure.features.hamming import distance_between
 from loopclosure.jit import inline, kernel
-from loopclosure.verification.view import Extent, X, Y
+from loopclosure.verification.view import Extent, X, Y, is_still
 
-_STILL = 3.5  # Pixels; a body vibrates a little.
 _CRISP = 40  # Bits. In a corridor, much stays at its pixel by chance, but does not look so alike.
 _SIGNS = 2
 _FINE, _COARSE = 24, 6  # Cells along a side of the image.
@@ -39,22 +38,27 @@ def _whole_view_is_still(still: np.ndarray, count: int, first: np.ndarray, exten
 @kernel
 def fixture_signs(
     pairs: np.ndarray, codes: np.ndarray, first: np.ndarray, others: np.ndarray, second: np.ndarray, extent: Extent
-) -> np.ndarray:
-    """How many crisp matches near each cell of a fine grid stay at their pixel, although the scene has changed."""
+) -> tuple[np.ndarray, bool]:
+    """How many crisp matches near each cell of a fine grid stay at their pixel, although the scene has changed.
+
+    The second result says that it has not: the whole view is still.
+    """
     still, count = np.empty(len(pairs) + 1, np.int32), 0
     for i in range(len(pairs)):
         a, b = pairs[i, 0], pairs[i, 1]
-        if (first[X, a] - second[X, b]) ** 2 + (first[Y, a] - second[Y, b]) ** 2 < _STILL**2:
+        if is_still(first, a, second, b):
             still[count] = a
             count += distance_between(codes[a], others[b]) <= _CRISP
-    nearby = np.zeros((_FINE, _FINE), np.int32)
-    if count and not _whole_view_is_still(still, count, first, extent):
+    nearby = np.zeros((_FINE, _FINE), np.float32)
+    all_still = count > 0 and _whole_view_is_still(still, count, first, extent)
+    if not all_still:
         for index in still[:count]:
             row, column = _cell(first, index, extent, _FINE)
-            for near_row in range(max(row - 1, 0), min(row + 2, _FINE)):
-                for near_column in range(max(column - 1, 0), min(column + 2, _FINE)):
-                    nearby[near_row, near_column] += 1
-    return nearby
+            for near_row in range(max(row - 2, 0), min(row + 3, _FINE)):
+                for near_column in range(max(column - 2, 0), min(column + 3, _FINE)):
+                    is_adjacent = abs(near_row - row) <= 1 and abs(near_column - column) <= 1
+                    nearby[near_row, near_column] += 1 if is_adjacent else 0.4
+    return nearby, all_still
 
 
 @kernel

@@ -5,7 +5,7 @@ import numpy as np
 from loopclosure.features.hamming import BLOCK, INDEX_BITS, INDEX_MASK, NOTHING, nearest_of_all, nearest_two
 from loopclosure.features.ordering import counting_order
 from loopclosure.jit import inline, kernel
-from loopclosure.verification.view import ANGLE, View
+from loopclosure.verification.view import ANGLE, View, is_still
 
 MAX_DISTANCE = 80
 _BINS = 72
@@ -44,8 +44,18 @@ def _angle_bins(angles: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _roll(codes: np.ndarray, bins: np.ndarray, others: np.ndarray, other_bins: np.ndarray) -> int:
-    """The turn between the images, in bins, on which a sample's distinctive matches agree; else 0."""
+def _roll(
+    codes: np.ndarray,
+    bins: np.ndarray,
+    first: np.ndarray,
+    others: np.ndarray,
+    other_bins: np.ndarray,
+    second: np.ndarray,
+) -> int:
+    """The turn between the images, in bins, on which a sample's distinctive matches agree; else 0.
+
+    Matches that stay at their pixel may be fixtures, which never turn, so they count for little.
+    """
     step = len(codes) // _ROLL_SAMPLES + 1
     found = nearest_of_all(codes, others, step)
     votes = np.zeros(_BINS, np.float32)
@@ -53,7 +63,8 @@ def _roll(codes: np.ndarray, bins: np.ndarray, others: np.ndarray, other_bins: n
         distance, runner_up = found[i, 0] >> INDEX_BITS, found[i, 1] >> INDEX_BITS
         if distance <= MAX_DISTANCE:
             turn = other_bins[found[i, 0] & INDEX_MASK] - bins[i * step]
-            weight = min(runner_up - distance, 16) + 1
+            still = is_still(first, i * step, second, found[i, 0] & INDEX_MASK)
+            weight = 1 if still else min(runner_up - distance, 16) + 1
             for offset in range(-3, 4):
                 votes[(turn + offset + 2 * _BINS) % _BINS] += weight * (4 - abs(offset))
     best = 0
@@ -73,7 +84,7 @@ def match_along_roll(
     by night or on repeated texture it drops most true matches, and their neighbours sort them out better.
     """
     bins, other_bins = _angle_bins(geometry[ANGLE]), _angle_bins(other_geometry[ANGLE])
-    roll = _roll(codes, bins, others, other_bins) if oriented else 0
+    roll = _roll(codes, bins, geometry, others, other_bins, other_geometry) if oriented else 0
     rows = counting_order(bins, _BINS)[0]
     order, starts = counting_order(other_bins, _BINS)
     count = len(order)

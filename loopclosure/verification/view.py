@@ -5,10 +5,12 @@ import numpy as np
 from loopclosure.features import Features
 from loopclosure.features.hamming import binary_codes
 from loopclosure.features.image import WORKING_PIXELS
-from loopclosure.jit import kernel
+from loopclosure.jit import inline, kernel
 
 X, Y, ANGLE, SCALE = range(4)
 MIN_FEATURES = 20
+_STILL = 3.5  # Working pixels within which a match has not moved; a robot's body vibrates a little.
+_LANDMARKS = 8
 Extent = tuple[float, float]
 
 
@@ -39,11 +41,30 @@ class View:
         return len(self.codes)
 
     def is_blank(self, among: np.ndarray | None = None) -> bool:
-        """Too bare to show a place. The noise of a covered lens has corners too, but only on the finest levels."""
-        scales = self.geometry[SCALE] if among is None else self.geometry[SCALE, among]
-        if len(scales) < MIN_FEATURES:
-            return True
-        return self.geometry[SCALE].max() > 0 and np.count_nonzero(scales > 1.9 * scales.min()) < MIN_FEATURES
+        """Too bare to show a place, judged by all features or those marked in `among`."""
+        return _landmarks(self.geometry, self.extent, np.ones(len(self), bool) if among is None else among) < _LANDMARKS
+
+
+@inline
+def is_still(first: np.ndarray, a: int, second: np.ndarray, b: int) -> bool:
+    return (first[X, a] - second[X, b]) ** 2 + (first[Y, a] - second[Y, b]) ** 2 < _STILL**2
+
+
+@kernel
+def _landmarks(geometry: np.ndarray, extent: Extent, among: np.ndarray) -> int:
+    """Count the coarse features in the middle.
+
+    A covered lens has corners too: its noise on the finest levels, and captions or the robot at the edges.
+    """
+    finest, coarsest, count = np.float32(np.inf), np.float32(0), 0
+    for scale in geometry[SCALE]:
+        finest, coarsest = min(finest, scale), max(coarsest, scale)
+    # Some extractors have a single level.
+    coarse = 1.9 * finest if coarsest > finest else finest
+    for i in range(len(among)):
+        is_central = (abs(geometry[X, i] / extent[0] - 0.5) < 0.35) & (abs(geometry[Y, i] / extent[1] - 0.42) < 0.22)
+        count += among[i] & is_central & (geometry[SCALE, i] >= coarse)
+    return count
 
 
 @kernel

@@ -6,6 +6,7 @@ matches follow each other through the map, and releases the held ones once the s
 
 import math
 from collections.abc import Callable
+from itertools import dropwhile
 from typing import NamedTuple
 
 from loopclosure.detector.recognition.findings import Comparison
@@ -17,14 +18,17 @@ MAX_HELD = 30
 # Bits.
 _TO_CONFIRM, _PER_DOUBLED_BAR, _TO_CONTINUE = 8.0, 2.0, 1.5
 _MOST, _MISS, _COPY = 4.0, -0.7, -1.5
-_DEBT, _DISPROVED, _LEAST = -2.0, -4.0, -10.0
+_DEBT, _DISPROVED, _LEAST = -2.0, -6.0, -10.0
 _TO_OUTLIVE_A_MISS = 2.0
 _DOUBTFUL_SHARE = 0.4
 # Scores.
 _ALONE, _ALONE_AT_MOST, _ALONE_IN_BARS = 80.0, 110.0, 8.0
 _RIVAL_MARGIN, _EQUALLY_GOOD, _NEARLY_BEST = 1.2, 0.6, 0.8
 _TRACKED_BAR = 0.6  # A confirmed revisit tests one place, not the luckiest of the whole map.
-_PATIENCE = 10  # Keyframes without a match that a revisit outlives.
+_BRACKETED = 0.6  # Of that: a match this weak proves nothing, but stands if good ones follow.
+# A revisit that has parted from the old path still sees its horizon. That is no evidence for going on.
+_FADED, _FADING, _FAINT = 0.08, 0.93, 12.0
+_PATIENCE = 10  # Keyframes without evidence that a revisit outlives.
 
 
 class Claim(NamedTuple):
@@ -54,7 +58,8 @@ class Revisit(NamedTuple):
     """`match_key` is the latest match, found `misses` keyframes ago. `evidence` counts since the last release.
 
     `counted_key` is the last keyframe that added evidence, `valley_key` a view that shows that the camera has
-    left the match, and `idle` the keyframes since one was held. `tainted` says that it has looked like a copy.
+    left the match, and `idle` the keyframes since it gained evidence. `peak` is the best score of late.
+    `tainted` says that it has looked like a copy.
     """
 
     match_key: int
@@ -63,6 +68,7 @@ class Revisit(NamedTuple):
     misses: int = 0
     idle: int = 0
     evidence: float = 0.0
+    peak: float = 0.0
     confirmed: bool = False
     tainted: bool = False
     held: tuple[Comparison, ...] = ()
@@ -80,7 +86,7 @@ class Revisit(NamedTuple):
         return self._replace(misses=self.misses + 1, idle=self.idle + 1, evidence=self._after(_MISS))
 
     def _after(self, bits: float) -> float:
-        return max(self.evidence + bits, min(self.evidence, _DEBT if self.confirmed else _LEAST))
+        return max(self.evidence + bits, min(self.evidence, _DEBT))
 
     def _gain(self, claim: Claim, bits: float) -> float:
         if claim.agreement.is_copy:
@@ -99,10 +105,10 @@ class Revisit(NamedTuple):
         # Between places that fit about equally well, an unbroken revisit knows which one it is.
         is_known = self.confirmed and not self.misses and agreement.score >= _NEARLY_BEST * claim.rival
         is_best, ambiguous = is_known or agreement.score >= claim.rival, claim.is_ambiguous and not is_known
-        holds = is_best and not ambiguous and agreement.score >= (0.8 * bar if self.confirmed else bar)
+        holds = is_best and not ambiguous and agreement.score >= (_BRACKETED * bar if self.confirmed else bar)
         alone = holds and claim.stands_alone(_ALONE) and claim.rival < agreement.score / 4
         alone = alone and (not self.tainted or agreement.layout >= WHOLE_LAYOUT)
-        gain = self._gain(claim, claim.bits(bar))
+        gain = self._gain(claim, claim.bits(max(bar, min(_FADED * self.peak, _FAINT))))
         weight = 1.0 if alone or gain <= 0 or (self.confirmed and gain >= 3) else novelty(self.counted_key)
         evidence = max(self.evidence + gain, _LEAST) if agreement.is_copy else self._after(gain * weight)
         confirmed = self.confirmed and evidence > _DISPROVED
@@ -113,7 +119,8 @@ class Revisit(NamedTuple):
             match_key=sighting.match_key,
             counted_key=sighting.query_key if weight else self.counted_key,
             misses=0,
-            idle=0 if holds else self.idle + 1,
+            idle=0 if gain > 0 else self.idle + 1,
+            peak=max(agreement.score, _FADING * self.peak),
             evidence=evidence,
             confirmed=confirmed,
             tainted=not confirmed and (self.tainted or agreement.is_copy),
@@ -122,6 +129,8 @@ class Revisit(NamedTuple):
         needed = _TO_CONTINUE if confirmed else _TO_CONFIRM + _PER_DOUBLED_BAR * math.log2(claim.bar / FLOOR)
         checks = Check("score", agreement.score, bar), Check("evidence", evidence, None if alone else needed)
         if alone or evidence >= needed:
+            # The faintest matches before a revisit are of the horizon, seen from afar.
+            held = held if confirmed else tuple(dropwhile(lambda each: each.score < 2 * FLOOR, held))
             revisit = revisit._replace(evidence=0.0, confirmed=True, tainted=False, held=())
             return Outcome(revisit, held, Reason.ACCEPTED if holds else Reason.WEAK, checks)
         reason = Reason.HELD if holds and not revisit.is_over else agreement.fault or Reason.WEAK

@@ -8,13 +8,14 @@ import numpy as np
 from loopclosure.detector.recognition.findings import Comparison
 from loopclosure.results import Reason
 from loopclosure.retrieval.ranking import Ranking
-from loopclosure.retrieval.timeline import BLANK, GAP, NONE, PREVIOUS, Timeline, walk
+from loopclosure.retrieval.timeline import BLANK, GAP, NEXT, NONE, PREVIOUS, Timeline, walk
 from loopclosure.verification.agreement import Agreement
 from loopclosure.verification.comparison import displacement, measure
 from loopclosure.verification.view import View
 
 _VALLEY_DEPTH = 0.25
 _NEW_VIEW = 25.0  # Working pixels that the scene must move for a view to count in full.
+_LATER_VISIT = 0.7  # A loop to the first visit takes out the most drift, so a later one must be clearly better.
 _OTHER_VISITS = 1  # Tries that may be spent on further visits to a place that is already verified.
 
 
@@ -44,10 +45,14 @@ class Search:
         place = Place(self.ranking.visit(slot), slot, self.measured[slot])
         for index, known in enumerate(self.places):
             if not known.members.isdisjoint(place.members):
-                better = max(self.places.pop(index), place, key=lambda each: each.agreement.score)
+                better = max(self.places.pop(index), place, key=self._merit)
                 place = better._replace(members=known.members | place.members)
                 break
         self.places = sorted([*self.places, place], key=lambda each: -each.agreement.score)
+
+    def _merit(self, place: Place) -> float:
+        is_first_visit = self.timeline.origin(place.slot) == place.slot
+        return place.agreement.score * (1 if is_first_visit else _LATER_VISIT)
 
     def verify_places(self, count: int) -> None:
         """Verify the most similar views until there are `count` different places."""
@@ -76,14 +81,24 @@ class Search:
 
         Blank views do not count, nor do views of nothing but fixtures: the lens may only have been covered.
         """
+        if place.agreement.is_still and self._was_parked(place.slot):
+            return None
         for slot in self._dissimilar_since(place.slot, head):
             key = self.timeline.keys[slot]
             view = self._load(key)
             agreement = measure(self._view, view)
             is_deep = agreement.score <= min(_VALLEY_DEPTH * place.agreement.score, bar)
-            if is_deep and not view.is_blank(agreement.in_scene):
+            # Had the camera not moved at all, what seem to be fixtures would be the scene behind a passer-by.
+            is_hidden = place.agreement.is_still and agreement.has_many_fixtures
+            if is_deep and not is_hidden and not view.is_blank(agreement.in_scene):
                 return key
         return None
+
+    def _was_parked(self, slot: int) -> bool:
+        """A camera that stood here, and is here to the pixel, has more likely been blocked than away."""
+        beside = [near for near in self.timeline.links[slot, [PREVIOUS, NEXT]].tolist() if near != NONE]
+        agreements = (measure(self._view, self._load(self.timeline.keys[near])) for near in beside)
+        return any(agreement.is_still or agreement.has_many_fixtures for agreement in agreements)
 
     def _dissimilar_since(self, slot: int, head: int) -> Iterator[int]:
         """In each third of the way, of the least similar run of GAP views, the most similar. The near past first."""

@@ -125,7 +125,7 @@ class Decision:
         search = self._search
         sighting = search.comparison(place)
         head = self._head_after(sighting.match_key)
-        if head is not None and sighting.match_key >= revisit.valley_key:
+        if head is not None and (not revisit.confirmed or sighting.match_key >= revisit.valley_key):
             valley_key = search.valley(place, head, self._bar)
             if valley_key is None:
                 return Outcome(revisit.missed(), (), Reason.RECENT, ())

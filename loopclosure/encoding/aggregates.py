@@ -27,7 +27,7 @@ def as_vectors(descriptors: np.ndarray) -> np.ndarray:
     if descriptors.ndim != 2:
         raise InputError(f"descriptors must have a row each, not shape {descriptors.shape}")
     bits = np.unpackbits(descriptors, axis=1) if descriptors.dtype == np.uint8 else descriptors
-    return np.require(bits, np.float32, "CW")
+    return np.require(bits, np.float32, ["C", "W"])
 
 
 def vlad(
@@ -80,7 +80,7 @@ class Mixture:
 
     def gradients(self, moments: np.ndarray) -> np.ndarray:
         """Unnormalised Fisher vectors, as (regions, 2, K, D): by the means, then by the deviations."""
-        moments = np.require(moments, np.float32, "CW")
+        moments = np.require(moments, np.float32, ["C", "W"])
         if moments.shape[1:] != (len(self.weights), 2 * self.means.shape[1] + 1):
             raise InputError(f"moments of shape {moments.shape} are not from this mixture")
         return _gradients(moments, self.means, self.variances, self._first_scale, self._second_scale)

@@ -14,7 +14,7 @@ def checked_words(words: np.ndarray, size: int) -> np.ndarray:
         raise InputError(f"words must be a vector of integers, not {words.dtype} of shape {words.shape}")
     if words.size and not 0 <= words.min() <= words.max() < size:
         raise InputError(f"words must lie in 0 to {size - 1}, not {words.min()} to {words.max()}")
-    return np.require(words, np.int32, "CW")
+    return np.require(words, np.int32, ["C", "W"])
 
 
 def word_histogram(words: np.ndarray, size: int) -> np.ndarray:

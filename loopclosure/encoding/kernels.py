@@ -32,7 +32,7 @@ def chi_squared_kernel(a: np.ndarray, b: np.ndarray, gamma: float = 1.0) -> np.n
 
 
 def _pairwise(a: np.ndarray, b: np.ndarray, chi_squared: bool) -> np.ndarray:
-    a, b = (np.require(np.atleast_2d(rows), np.float32, "CW") for rows in (a, b))
+    a, b = (np.require(np.atleast_2d(rows), np.float32, ["C", "W"]) for rows in (a, b))
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[1]:
         raise InputError(f"histograms must be rows of one length, not {a.shape} and {b.shape}")
     sums = np.empty((len(a), len(b)), np.float32)

@@ -11,7 +11,7 @@ MAX_LEVELS = 6
 
 def pyramid_cells(points: np.ndarray, image_size: tuple[int, int], level: int) -> np.ndarray:
     """Each point's cell on the grid of 2^level x 2^level, row by row. Points outside go to the border cells."""
-    points = np.require(points, np.float32, "CW")
+    points = np.require(points, np.float32, ["C", "W"])
     if points.ndim != 2 or points.shape[1] != 2:
         raise InputError(f"points must have shape (n, 2), not {points.shape}")
     if not 0 <= level <= MAX_LEVELS:

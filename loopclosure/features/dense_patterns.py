@@ -11,7 +11,7 @@ def count_patterns(grey: np.ndarray, bands: int) -> np.ndarray:
     """For each horizontal band, how often each set of a pixel's eight neighbours is brighter than the pixel."""
     counts = np.zeros((bands, PATTERNS), np.int32)
     if min(grey.shape) > 2:
-        _count(np.require(grey, np.uint8, "CW"), counts)
+        _count(np.require(grey, np.uint8, ["C", "W"]), counts)
     return counts
 
 

@@ -143,7 +143,7 @@ def _standardised(rows: np.ndarray) -> np.ndarray:
 
 
 # erfc(z) = polynomial(z)^-16 to 3e-7 (Abramowitz and Stegun, 7.1.28), highest power first. It needs no exp.
-_ERFC = tuple(np.float32([0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1]))
+_ERFC = tuple(map(np.float32, (4.30638e-5, 2.765672e-4, 1.520143e-4, 0.0092705272, 0.0422820123, 0.0705230784, 1)))
 
 
 @float_kernel

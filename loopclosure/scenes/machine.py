@@ -20,7 +20,7 @@ class Machine:
 
     def __init__(self, kernel: str, arrays: Mapping[str, np.ndarray]) -> None:
         self._kernel = kernel
-        self._weights = np.require(arrays["weights"], np.int8 if kernel == "linear" else np.float32, "CW")
+        self._weights = np.require(arrays["weights"], np.int8 if kernel == "linear" else np.float32, ["C", "W"])
         self._scales, self._offsets = arrays["scales"], arrays["offsets"]
         self._examples = None if kernel == "linear" else arrays["examples"].astype(np.float32)
         self._gamma, self._sharpness, self._least_familiarity, self._most_length = (
@@ -33,7 +33,7 @@ class Machine:
         if self._examples is not None:
             sums = self._weights @ kernel_between(self._kernel, vector, self._examples, self._gamma)[0]
         elif self._weights.shape[1:] == vector.shape:
-            sums = _products(self._weights, np.require(vector, np.float32, "CW")) / max(length, 1e-12)
+            sums = _products(self._weights, np.require(vector, np.float32, ["C", "W"])) / max(length, 1e-12)
         else:
             raise ValueError("the weights do not fit the encoding")
         margins, familiarities = np.split(sums * self._scales + self._offsets, 2)

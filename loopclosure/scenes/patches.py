@@ -36,7 +36,9 @@ def scene_image(image: Any) -> np.ndarray:
     """The image in grey, at about the size at which every scene is judged."""
     grey = to_grey(image)
     scale = (_PIXELS / grey.size) ** 0.5
-    if _NEAR_ENOUGH[0] <= scale <= _NEAR_ENOUGH[1] or min(grey.shape) < _SMALLEST_SIDE:
+    if _NEAR_ENOUGH[0] <= scale <= _NEAR_ENOUGH[1]:
+        return grey
+    if scale > 1 and is_blank(grey):  # Enlarged noise would pass for texture.
         return grey
     return resized(grey, (max(round(grey.shape[1] * scale), 1), max(round(grey.shape[0] * scale), 1)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -115,6 +116,8 @@ def _read_frames(source: Source, examples: Sequence[Example]) -> Iterator[tuple[
 def _read_stretches(path: Path) -> tuple[list[_Stretch], bool]:
     """The rows in order of time, and whether the header says that they count frames."""
     table = read_table(path)
+    if any(title[:1].isdigit() for title in table.header):
+        raise InputError(f"{path}: the row '{', '.join(table.header)[:60]}' is neither a header nor start, end, label")
     named = [table.column(*names) for names in (("start", "begin", "from"), ("end", "stop", "to"), ("label", "class"))]
     columns = [column for column in named if column is not None]
     if len(set(columns)) < 3:
@@ -126,11 +129,12 @@ def _read_stretches(path: Path) -> tuple[list[_Stretch], bool]:
     stretches = sorted(_Stretch(first, last, row[label], index) for index, (first, last, row) in enumerate(cells))
     spellings: dict[str, str] = {}
     for stretch in stretches:
-        if not stretch.label:
-            raise table.fail(stretch.row, "the label is empty")
+        if not stretch.label or min(stretch.label) < " ":
+            raise table.fail(stretch.row, "the label is empty, or holds a control character")
         if stretch.end < stretch.start:
             raise table.fail(stretch.row, "the end is before the start")
-        if (known := spellings.setdefault(" ".join(stretch.label.casefold().split()), stretch.label)) != stretch.label:
+        plain = " ".join(unicodedata.normalize("NFKC", stretch.label).casefold().rstrip(".").split())
+        if (known := spellings.setdefault(plain, stretch.label)) != stretch.label:
             raise table.fail(stretch.row, f"'{stretch.label}' is also written '{known}'; use one spelling")
     for earlier, later in pairwise(stretches):
         if later.start < earlier.end:

@@ -81,7 +81,7 @@ def folds_of(examples: Sequence[Example]) -> list[Fold]:
     labels = np.array([example.label for example in examples])
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
-        stretches = [examples[row].stretch for row in rows]
+        stretches = [examples[row].stretch for row in rows.tolist()]
         if len(set(stretches)) > 1:
             numbers[rows] = np.unique(np.array(stretches), return_inverse=True)[1] % FOLDS
             continue

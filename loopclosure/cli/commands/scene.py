@@ -2,13 +2,16 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from loopclosure.cli.console import out
 from loopclosure.cli.progress import stage_progress
 from loopclosure.errors import OutputError
+
+if TYPE_CHECKING:
+    from loopclosure.config.recording import SourceConfig
 
 app = typer.Typer(name="scene", help="Train, apply and score scene classifiers.", no_args_is_help=True)
 
@@ -17,9 +20,7 @@ _LABEL_COLUMNS = ("frame", "label", "probability", "stamp_ns", "name")
 Classes = Annotated[Path, typer.Argument(help="A folder with a subfolder per class, or a recording with --labels.")]
 Labels = Annotated[Path | None, typer.Option(metavar="TABLE", help="Rows of start,end,label, in seconds.")]
 Model = Annotated[Path | None, typer.Option(help="A model made by `scene train`.", show_default="the shipped one")]
-Network = Annotated[
-    Path | None, typer.Option(help="DINOv2's folder (learned encoding).", show_default="the hub")
-]
+Network = Annotated[Path | None, typer.Option(help="DINOv2's folder (learned encoding).", show_default="the hub")]
 Topic = Annotated[str | None, typer.Option(help="The camera's topic, if a bag has several.")]
 Times = Annotated[str | None, typer.Option(metavar="FILE", help="The time of each image in a folder.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
@@ -46,14 +47,13 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a classifier, and print its cross-validated accuracy."""
-    from loopclosure.config.recording import SourceConfig
     from loopclosure.scenes import Recipe
     from loopclosure.training.scenes import train_scenes
 
     _check_free(file, overwrite)
     recipe, options = (
         Recipe(encoding, features, kernel, words, cost, augment, seed),
-        SourceConfig(topic=topic, times=times),
+        _source_options(topic, times),
     )
     with stage_progress() as progress:
         model = train_scenes(
@@ -76,13 +76,12 @@ def label(
     overwrite: Overwrite = False,
 ) -> None:
     """Label each frame on its own. `run --scenes` labels places instead."""
-    from loopclosure.config.recording import SourceConfig
     from loopclosure.evaluation.scenes import label_frames
     from loopclosure.scenes import SceneClassifier
     from loopclosure.tables import write_csv
 
     _check_free(file, overwrite)
-    classifier, options = SceneClassifier.load(model, network), SourceConfig(topic=topic, times=times)
+    classifier, options = SceneClassifier.load(model, network), _source_options(topic, times)
     with stage_progress() as progress:
         rows = [
             (position, scene.label, round(scene.probability, 4), stamp, name)
@@ -105,17 +104,23 @@ def evaluate(
     """Print a model's accuracy, its figures per class and its confusion matrix."""
     from rich.console import Console
 
-    from loopclosure.config.recording import SourceConfig
     from loopclosure.evaluation.scenes import evaluate_scenes
     from loopclosure.scenes import SceneClassifier
 
-    classifier, options = SceneClassifier.load(model, network), SourceConfig(topic=topic, times=times)
+    classifier, options = SceneClassifier.load(model, network), _source_options(topic, times)
     with stage_progress() as progress:
         scores = evaluate_scenes(classifier, source, labels=labels, options=options, progress=progress)
     # At the terminal's width, a large matrix would lose digits.
     Console(width=10_000, highlight=False).print(*scores.tables())
     out.print(f"accuracy {scores.accuracy:.1%} of {scores.confusion.sum()} images, {scores.skipped} skipped")
     out.print(f"calibration error {scores.calibration_error:.1%}")
+
+
+def _source_options(topic: str | None, times: str | None) -> "SourceConfig":
+    from loopclosure.config.recording import SourceConfig
+
+    # Labels need only the images, so a recording's calibration and other streams must not get in the way.
+    return SourceConfig(topic=topic, times=times, camera="none", depth="none", right="none", odometry="none")
 
 
 def _check_free(file: Path, overwrite: bool) -> None:

@@ -26,15 +26,25 @@ Calibration = Annotated[str | None, _option("A calibration file, or none.", "FIL
 Depth = Annotated[str | None, _option("Depth images registered to the camera, or none.", "DIR|TOPIC")]
 Right = Annotated[str | None, _option("Right stereo images, or none.", "DIR|TOPIC")]
 Odometry = Annotated[str | None, _option("A TUM or KITTI pose file, a topic, tf, tf:FRAME or none.", "FILE|TOPIC")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in that folder.")]
+EveryFrame = Annotated[bool, typer.Option("--every-frame", help="Make every frame a keyframe.")]
+Scenes = Annotated[bool, typer.Option("--scenes", help="Label places, and write places.csv.")]
+BodyFrame = Annotated[str | None, _option("The tf frame whose pose the odometry is, or camera.", "FRAME")]
+VocabularyFile = Annotated[Path | None, _option("A vocabulary instead of the shipped one.", "FILE", _MAP)]
+MapFile = Annotated[Path | None, _option("A map file to create or extend.", "FILE", _MAP)]
+Localize = Annotated[
+    bool, typer.Option("--localize", help="Find each keyframe in --map, and change nothing.", rich_help_panel=_MAP)
+]
+Settings = Annotated[str | None, _option("Settings; flags win over them.", "FILE|PRESET", _MAP)]
 
 
 @app.command()
 def run(
     source: Source,
     folder: Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or empty folder.", show_default=False)],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in that folder.")] = False,
-    every_frame: Annotated[bool, typer.Option("--every-frame", help="Make every frame a keyframe.")] = False,
-    scenes: Annotated[bool, typer.Option("--scenes", help="Label places, and write places.csv.")] = False,
+    overwrite: Overwrite = False,
+    every_frame: EveryFrame = False,
+    scenes: Scenes = False,
     threads: Annotated[
         int | None, typer.Option(min=1, max=256, metavar="N", help="Threads to use; by default one a core.")
     ] = None,
@@ -51,15 +61,13 @@ def run(
     depth_scale: Annotated[float | None, _option("Units per metre of 16-bit depth.", "UNITS")] = None,
     right: Right = None,
     odometry: Odometry = None,
-    body_frame: Annotated[str | None, _option("The tf frame whose pose the odometry is, or camera.", "FRAME")] = None,
+    body_frame: BodyFrame = None,
     start: Annotated[float | None, _option("Begin this long after the first frame.", "SECONDS")] = None,
     end: Annotated[float | None, _option("Stop this long after the first frame.", "SECONDS")] = None,
-    vocabulary: Annotated[Path | None, _option("A vocabulary instead of the shipped one.", "FILE", _MAP)] = None,
-    map: Annotated[Path | None, _option("A map file to create or extend.", "FILE", _MAP)] = None,
-    localize: Annotated[
-        bool, typer.Option("--localize", help="Find each keyframe in --map, and change nothing.", rich_help_panel=_MAP)
-    ] = False,
-    config: Annotated[str | None, _option("Settings; flags win over them.", "FILE|PRESET", _MAP)] = None,
+    vocabulary: VocabularyFile = None,
+    map: MapFile = None,
+    localize: Localize = False,
+    config: Settings = None,
 ) -> None:
     """Find the loops in a recording."""
     from loopclosure.config import Config

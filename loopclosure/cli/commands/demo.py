@@ -7,6 +7,7 @@ import typer
 
 from loopclosure.cli.commands.run import run_and_report
 from loopclosure.cli.console import err, out
+from loopclosure.cli.options import Overwrite
 
 app = typer.Typer()
 
@@ -19,7 +20,7 @@ def demo(
             "--out", metavar="DIR", help="A new or empty folder. By default demo-output, or else a temporary one."
         ),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in that folder.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Render a synthetic walk, record it as a bag, and find its loops."""
     from loopclosure.config import Config

@@ -1,35 +1,35 @@
 """`loopclosure node`."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import typer
 
 from loopclosure.cli.console import out
+from loopclosure.cli.options import EveryFrame, Localize, MapFile, Settings, VocabularyFile, option
 
 app = typer.Typer()
 
 
-def _option(help: str, metavar: str = "TOPIC") -> Any:
-    return typer.Option(help=help, metavar=metavar, show_default=False)
+_topic = partial(option, metavar="TOPIC")
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def node(
     context: typer.Context,
-    topic: Annotated[str | None, _option("The camera's images. Found if there is one camera.")] = None,
-    camera: Annotated[str | None, _option("A calibration instead of camera_info, or none.", "FILE")] = None,
-    depth: Annotated[str | None, _option("Depth images registered to the camera.")] = None,
-    right: Annotated[str | None, _option("Right stereo images.")] = None,
-    odometry: Annotated[str | None, _option("Odometry or poses, or tf, or tf:FIXED_FRAME.")] = None,
-    body_frame: Annotated[str | None, _option("The tf frame whose pose the odometry is, or camera.", "FRAME")] = None,
-    keyframes: Annotated[str | None, _option("A frontend's keyframes, named by header stamp.")] = None,
-    every_frame: Annotated[bool, typer.Option("--every-frame", help="Make every frame a keyframe.")] = False,
+    topic: Annotated[str | None, _topic("The camera's images. Found if there is one camera.")] = None,
+    camera: Annotated[str | None, option("A calibration instead of camera_info, or none.", "FILE")] = None,
+    depth: Annotated[str | None, _topic("Depth images registered to the camera.")] = None,
+    right: Annotated[str | None, _topic("Right stereo images.")] = None,
+    odometry: Annotated[str | None, _topic("Odometry or poses, or tf, or tf:FIXED_FRAME.")] = None,
+    body_frame: Annotated[str | None, option("The tf frame whose pose the odometry is, or camera.", "FRAME")] = None,
+    keyframes: Annotated[str | None, _topic("A frontend's keyframes, named by header stamp.")] = None,
+    every_frame: EveryFrame = False,
     scenes: Annotated[bool, typer.Option("--scenes", help="Label places.")] = False,
-    vocabulary: Annotated[Path | None, _option("A vocabulary instead of the shipped one.", "FILE")] = None,
-    map: Annotated[Path | None, _option("A map file to create or extend.", "FILE")] = None,
-    localize: Annotated[bool, typer.Option("--localize", help="Find the camera in --map; change nothing.")] = False,
-    config: Annotated[str | None, _option("Settings; flags win over them.", "FILE|PRESET")] = None,
+    vocabulary: VocabularyFile = None,
+    map: MapFile = None,
+    localize: Localize = False,
+    config: Settings = None,
     ros: Annotated[
         int | None, typer.Option(min=1, max=2, envvar="ROS_VERSION", help="The ROS version, if both are there.")
     ] = None,

@@ -1,0 +1,22 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_MAP = "Map and settings"
+
+
+def option(help: str, metavar: str, panel: str | None = None) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in that folder.")]
+EveryFrame = Annotated[bool, typer.Option("--every-frame", help="Make every frame a keyframe.")]
+VocabularyFile = Annotated[Path | None, option("A vocabulary instead of the shipped one.", "FILE", _MAP)]
+MapFile = Annotated[Path | None, option("A map file to create or extend.", "FILE", _MAP)]
+Localize = Annotated[
+    bool, typer.Option("--localize", help="Find each keyframe in --map, and change nothing.", rich_help_panel=_MAP)
+]
+Settings = Annotated[str | None, option("Settings; flags win over them.", "FILE|PRESET", _MAP)]

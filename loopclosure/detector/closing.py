@@ -1,7 +1,7 @@
 """From what was recognised to loops: the odometry's verdict, and the names that the caller knows."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Hindsight(NamedTuple):
     """What earlier frames leave to later ones: the odometry's referee, and the poses of loops that are held back."""
 
     referee: Referee
-    held: Mapping[tuple[int | None, int], Geometry] = MappingProxyType({})
+    held: Mapping[Hashable, Geometry] = MappingProxyType({})
 
 
 class Closing:
@@ -55,7 +55,7 @@ class Closing:
             query = self._views[camera] if sighting.query_key is None else self._seen(sighting.query_key)
             match = self._seen(sighting.match_key)
             if query is not None and match is not None:  # Either may have been removed while the loop was held.
-                geometry = self._held.get((sighting.query_key, sighting.match_key))
+                geometry = self._held.get(_identity(sighting))
                 geometry = geometry or geometry_of(self._memory, self._config, query, match, sighting)
                 proposed.append(propose(self._memory, self._config, query, match, sighting, geometry))
         best_known_first = sorted(proposed, key=lambda closure: -closure.claim.strength if closure.claim else 0)
@@ -70,7 +70,7 @@ class Closing:
         start = time.perf_counter()
         if (match := self._seen(held.match_key)) is not None:
             geometry = geometry_of(self._memory, self._config, self._views[camera], match, held)
-            self._held = dict([*self._held.items(), ((held.query_key, held.match_key), geometry)][-_HELD_GEOMETRIES:])
+            self._held = dict([*self._held.items(), (_identity(held), geometry)][-_HELD_GEOMETRIES:])
         self._seconds += time.perf_counter() - start
 
     def _judge(self, closure: Closure) -> Verdict:
@@ -153,3 +153,7 @@ class Closing:
         reason, checks = self._verdicts.get((query_key, comparison.match_key), (comparison.reason, ()))
         figures = comparison.similarity, comparison.score, len(comparison.pairs)
         return Candidate(id, session, *figures, reason, comparison.checks + checks, stamp_ns)
+
+
+def _identity(sighting: Comparison) -> Hashable:
+    return sighting.query_key, sighting.match_key, sighting.pairs.tobytes()

@@ -18,7 +18,7 @@ from loopclosure.graph.anchoring import Anchor, Placement
 from loopclosure.graph.checks import Referee
 from loopclosure.graph.odometry import Odometer
 from loopclosure.graph.thinning import thin
-from loopclosure.results import Reason
+from loopclosure.results import PoseKind, Reason
 from loopclosure.store import Keyframe, Observation, Reading, Session
 
 
@@ -131,7 +131,9 @@ class Journal:
             anchor = Anchor(reading.segment, np.eye(4), reading.segment)
         for closure in sorted(closing.closures, key=lambda each: (each.query.key, each.loop.score)):
             query, placement = closure.query, closure.placement
-            if anchor is None or placement is None or query.reading is None:
+            # A similarity must not rescale odometry that is said to be metric.
+            rescales = closure.link.kind is PoseKind.SIMILARITY and not self._memory.sessions[self.session].monocular
+            if anchor is None or placement is None or query.reading is None or rescales:
                 continue
             if query.reading.segment == anchor.segment and placement.origin <= anchor.origin:
                 anchor = Anchor.at(query.reading, placement)

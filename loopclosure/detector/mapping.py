@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import threading
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,7 @@ class KeyframeMap:
         self.config, self.rig, self.read_only = Config.load(config), checked_rig(camera), bool(read_only)
         self._memory = Memory(map, self.read_only, vocabulary, self.config)
         self._store, self.vocabulary = self._memory.store, self._memory.vocabulary
+        weakref.finalize(self, self._store.close)  # A forgotten detector must not keep its file locked.
         self._lock = threading.RLock()
         self._closed = False
         if any(session.upright != self.config.features.upright for session in self._memory.sessions.values()):

@@ -13,7 +13,7 @@ import numpy as np
 
 from loopclosure.config import Config
 from loopclosure.detector.extras import Extras
-from loopclosure.detector.recognition import RECORD_VERSION, Description, Recogniser, Recognition, Step
+from loopclosure.detector.recognition import RECORD_VERSION, Comparison, Description, Recogniser, Recognition, Step
 from loopclosure.errors import InputError, MapError, VocabularyError
 from loopclosure.features import Features
 from loopclosure.store import Keyframe, Link, MapStore, Observation, Shot
@@ -183,6 +183,10 @@ class Memory:
         if self.extras.night is not None and observation.learned is not None:
             recognitions[0] = self.extras.night.query(observation.learned, recognitions[0], excluded, allowed)
         return recognitions
+
+    def flush(self) -> Sequence[Comparison]:
+        sightings = self.recogniser.flush()
+        return sightings if self.extras.night is None else self.extras.night.flush(sightings)
 
     def write(self, keyframe: Keyframe, observation: Observation, pending: Pending) -> None:
         """Inside the store's transaction."""

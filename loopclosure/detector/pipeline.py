@@ -168,7 +168,7 @@ class LoopDetector(KeyframeMap):
         with self._lock:
             self._require_open()
             closing = Closing(self._memory, self.config, self._journal.hindsight)
-            closing.consider(self._memory.recogniser.flush())
+            closing.consider(self._memory.flush())
             self._journal.add_loops(closing)
             return closing.loops
 

@@ -146,6 +146,12 @@ raise SystemExit(2)
 """
 
 
+def test_a_forgotten_detector_lets_go_of_its_file(vocabulary, tmp_path):
+    for count in range(3):
+        assert LoopDetector(vocabulary, map=tmp_path / "map.db").add(random_features(count)).id == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["map.db"]
+
+
 def test_a_closed_map_is_one_file(vocabulary, tmp_path):
     path = tmp_path / "new folder" / "carte été?#%.db"
     with LoopDetector(vocabulary, map=path) as detector:

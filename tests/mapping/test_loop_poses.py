@@ -129,3 +129,15 @@ def test_a_rear_camera_closes_a_loop_with_the_front_one(tour):
     assert len(detector) == 3
     assert {(loop.match_id, loop.query_camera, loop.match_camera) for loop in loops} == {(25, 0, 1), (25, 1, 0)}
     assert all(metres_and_degrees(loop.body_pose, turned_round)[0] < 0.03 for loop in loops)
+
+
+def test_cameras_that_overlap_do_not_close_loops_with_each_others_latest_views(tour):
+    mounts = [np.eye(4), pose((0.1, 0, 0), (0, 25, 0))]
+    detector = LoopDetector(camera=Rig([tour.camera] * 2, mounts))
+    frames = [
+        [features, tour.walk.render(body @ mounts[1]).image]
+        for features, body in zip(tour.features, tour.poses, strict=True)
+    ]
+    loops = feed(detector, frames)
+    assert {loop.query_camera for loop in loops} == {0, 1}
+    assert min(loop.query_id - loop.match_id for loop in loops) > 50

@@ -41,7 +41,7 @@ def from_depth(camera: Camera, features: Features, depth: np.ndarray, unit: floa
     if not along_ray:
         stretch /= np.maximum(bearings(camera, features.points, features.image_size)[:, 2], 1e-30)
     zoom = depth.shape[1] / features.image_size[0], depth.shape[0] / features.image_size[1]
-    depth = np.require(depth, np.float32, "CAWE")
+    depth = np.require(depth, np.float32, ["C", "A", "W", "E"])
     return _sample_depth(depth, *zoom, features.points, level_pixels(features), stretch), _DEPTH_SCALE_SIGMA
 
 
@@ -100,7 +100,7 @@ def from_stereo(rig: Rig, left: Features, right: Features, images: tuple[np.ndar
     if images is not None:
         spans = level_pixels(left)[pairs[:, 0]]
         strides, points = np.maximum(np.rint(spans / 2), 1).astype(np.int64), right.points[pairs[:, 1]]
-        first, second = (np.require(image, requirements="WE") for image in images)
+        first, second = (np.require(image, requirements=["W", "E"]) for image in images)
         moved = align_patches(first, second, left.points[pairs[:, 0]], points, strides)
         other[:, BEARING] = bearings(rig[1], points, right.image_size)
         sharpening[moved] = (spans * (CORNER_SIGMA * math.sqrt(2) / _PATCH_SIGMA) / strides)[moved]

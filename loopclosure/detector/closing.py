@@ -68,7 +68,8 @@ class Closing:
     def _anticipate(self, held: Comparison, camera: int) -> None:
         """Held loops are released together, so each one's pose is found in its own keyframe's time."""
         start = time.perf_counter()
-        if (match := self._seen(held.match_key)) is not None:
+        has_camera = self._memory.sessions[self._views[0].keyframe.session].rig is not None
+        if has_camera and (match := self._seen(held.match_key)) is not None:
             geometry = geometry_of(self._memory, self._config, self._views[camera], match, held)
             self._held = dict([*self._held.items(), (_identity(held), geometry)][-_HELD_GEOMETRIES:])
         self._seconds += time.perf_counter() - start
@@ -109,15 +110,10 @@ class Closing:
         candidates: list[Candidate] = []
         for camera, recognition in enumerate(recognitions):
             self.consider(recognition.sightings, camera)
-            if (
-                recognition.reason is Reason.HELD
-                and recognition.comparisons
-                and self._memory.sessions[keyframe.session].rig
-            ):
+            if recognition.reason is Reason.HELD and recognition.comparisons:
                 self._anticipate(recognition.comparisons[0], camera)
-            candidates += filter(
-                None, (self._candidate(keyframe.key + camera, each) for each in recognition.comparisons)
-            )
+            named = (self._candidate(keyframe.key + camera, each) for each in recognition.comparisons)
+            candidates += filter(None, named)
             for stage, spent in recognition.seconds.items():
                 seconds[stage] = seconds.get(stage, 0.0) + spent
         seconds["pose"] = self._seconds

@@ -6,7 +6,7 @@ import threading
 
 logger = logging.getLogger(__name__)
 
-COMMITS_BETWEEN = 256
+COMMITS_BETWEEN = 512
 SECONDS_BETWEEN = 5.0  # About what a power cut can cost.
 
 
@@ -15,6 +15,8 @@ class Checkpointer:
 
     def __init__(self, connection: sqlite3.Connection, write_lock: threading.Lock) -> None:
         self._connection = connection
+        connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA wal_autocheckpoint = 0")
         self._write_lock = write_lock
         self._commits = 0
         self._stopping = False
@@ -52,3 +54,6 @@ class Checkpointer:
             self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
         with self._write_lock:
             self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            # The first write after that restarts the log and waits for the disk, so make one that changes nothing.
+            (version,) = self._connection.execute("PRAGMA user_version").fetchone()
+            self._connection.execute(f"PRAGMA user_version = {version}")

@@ -17,7 +17,8 @@ from loopclosure.verification.pose import Estimate, estimate_pose, ranging, rays
 from loopclosure.verification.pose.rays import RANGE
 
 _FARTHEST_NEIGHBOUR = 24  # Keyframes.
-_WIDENING = 1.5, 10.0  # Of the baseline: after a failure, and at most.
+_ATTEMPTS, _WIDENING = 3, 3.5
+_BARELY_MOVED_SHARE = 0.45  # Of the features, still matched.
 _GOOD_SCALE_SIGMA = 0.1
 
 
@@ -69,20 +70,21 @@ def measure(
 
 
 def _triangulated(memory: Memory, seen: Seen, rig: Rig) -> Ranges | None:
-    """Distances from the next keyframe and, if those are poor, from one on the other side with a better baseline."""
+    """Distances from the previous keyframe and, if those are poor, from one with a longer baseline."""
     store, best, least = memory.store, None, 0.0
-    for steps in ((store.before, store.after), (store.after, store.before)):
-        found = next(filter(None, (_neighbour(seen, step, least) for step in steps)), None)
-        if found is None:
+    for attempt in range(_ATTEMPTS):
+        steps = (store.after, store.before) if attempt % 2 else (store.before, store.after)
+        if (found := next(filter(None, (_neighbour(seen, step, least) for step in steps)), None)) is None:
             break
-        ranges = _ranges_from(seen, memory.seen(found[0], seen.camera), rig)
+        other = memory.seen(found[0], seen.camera)
+        pairs = match_views(seen.view, other.view)
+        ranges = _ranges_from(seen, other, pairs, rig)
         if ranges is not None and (best is None or ranges.scale_sigma < best.scale_sigma):
             best = ranges
-        if best is not None and best.scale_sigma <= _GOOD_SCALE_SIGMA:
+        barely_moved = len(pairs) > _BARELY_MOVED_SHARE * len(seen.view)
+        if (best is not None and best.scale_sigma <= _GOOD_SCALE_SIGMA) or (attempt and not barely_moved):
             break
-        least = found[1] * (
-            _WIDENING[0] if best is None else min(2 * best.scale_sigma / _GOOD_SCALE_SIGMA, _WIDENING[1])
-        )
+        least = found[1] * (_WIDENING if barely_moved else 1.0)
     return best
 
 
@@ -103,9 +105,9 @@ def _neighbour(seen: Seen, step: Callable[[Keyframe], Keyframe | None], least: f
     return None
 
 
-def _ranges_from(seen: Seen, other: Seen, rig: Rig) -> Ranges | None:
+def _ranges_from(seen: Seen, other: Seen, pairs: np.ndarray, rig: Rig) -> Ranges | None:
     assert seen.keyframe.reading is not None and other.keyframe.reading is not None
-    camera, mount, pairs = rig[seen.camera], body_T_camera(rig, seen.camera), match_views(seen.view, other.view)
+    camera, mount = rig[seen.camera], body_T_camera(rig, seen.camera)
     chosen = seen.shot.original(pairs[:, 0])
     measured = ranging.from_motion(
         rays_of(camera, seen.shot.features, chosen),

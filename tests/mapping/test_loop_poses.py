@@ -141,3 +141,13 @@ def test_cameras_that_overlap_do_not_close_loops_with_each_others_latest_views(t
     loops = feed(detector, frames)
     assert {loop.query_camera for loop in loops} == {0, 1}
     assert min(loop.query_id - loop.match_id for loop in loops) > 50
+
+
+def test_dense_keyframes_are_triangulated_over_a_longer_baseline():
+    walk = synthetic.two_laps(step=0.03)
+    detector, true = LoopDetector(camera=walk.camera), walk.poses[len(walk) // 2 + 120]
+    feed(detector, walk[100:130].images(), odometry=walk.poses[100:])
+    image = walk.render(true).image
+    for index in range(105, 130, 4):  # The prior forces each keyframe in turn to be the match.
+        result = detector.query(image, near=walk.poses[index][:3, 3], radius=0.01)
+        assert metres_and_degrees(result.pose, true)[0] < 0.05

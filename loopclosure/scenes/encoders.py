@@ -75,7 +75,7 @@ class FisherEncoder:
 
 
 class LearnedEncoder:
-    """DINOv2's class token and the mean of its patch tokens."""
+    """DINOv2's class token, and the mean patch token of the upper and of the lower half."""
 
     def __init__(self, network: Network, arrays: Arrays) -> None:
         if network.fingerprint != arrays["network"].item():
@@ -84,7 +84,10 @@ class LearnedEncoder:
 
     def __call__(self, grey: np.ndarray) -> np.ndarray:
         tokens = self._network.tokens(grey)
-        return normalised(np.stack((tokens[0], tokens[1:].mean(axis=0))), power=1).ravel() * np.float32(0.5**0.5)
+        halves = normalised(tokens[1:].reshape(2, -1, tokens.shape[1]).mean(axis=1), power=1)
+        return normalised(
+            np.concatenate((normalised(tokens[0], power=1), normalised(halves.ravel(), power=1))), power=1
+        )
 
 
 def texture_of(grey: np.ndarray) -> np.ndarray:

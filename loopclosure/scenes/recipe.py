@@ -18,14 +18,15 @@ _MAX_WORDS = {"vlad": 512, "fisher": 256}
 class Recipe:
     """`cost` is the SVM's C. `augment` also trains on a smaller mirror image of each image.
 
-    Left unset, `kernel` and `words` are chi2 and 400 for histograms, and linear and 64 for the other encodings.
+    Left unset, `kernel` and `words` are chi2 and 400 for histograms, and linear and 64 for the other encodings;
+    `cost` is 3 for the learned encoding and 10 for the others.
     """
 
     encoding: str = "fisher"
     features: str = "dense"
     kernel: str = ""
     words: int = 0
-    cost: float = 10.0
+    cost: float | None = None
     augment: bool = False
     seed: int = 0
 
@@ -43,7 +44,9 @@ class Recipe:
         most = _MAX_WORDS.get(self.encoding, 4096)
         if not isinstance(self.words, int) or not 2 <= self.words <= most:
             raise ModelError(f"words must be 2 to {most} for {self.encoding}, not {self.words!r}")
-        if not 0 < self.cost < inf:
+        if self.cost is None:
+            object.__setattr__(self, "cost", 3.0 if self.encoding == "learned" else 10.0)
+        elif not 0 < self.cost < inf:
             raise ModelError(f"cost must be a positive number, not {self.cost}")
         if not 0 <= self.seed < 2**32:
             raise ModelError(f"seed must be 0 to {2**32 - 1}, not {self.seed}")

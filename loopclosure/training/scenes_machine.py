@@ -82,7 +82,7 @@ def _gram(vectors: np.ndarray, lengths: np.ndarray, kernel: str) -> tuple[np.nda
     return gram / lengths / lengths[:, None], 0.0
 
 
-def _fit(gram: np.ndarray, members: np.ndarray, cost: float) -> tuple[np.ndarray, np.ndarray]:
+def _fit(gram: np.ndarray, members: np.ndarray, cost: float | None) -> tuple[np.ndarray, np.ndarray]:
     """Weights on the rows, and offsets: first of each class's SVM, then of its familiarity."""
     svm = import_extra("sklearn.svm", "scenes")
     count = members.shape[1]

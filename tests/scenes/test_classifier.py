@@ -41,7 +41,7 @@ def model_path(class_folder, tmp_path_factory):
         Recipe("pyramid", "dense", "intersection", 12),
         Recipe("vlad", "orb", words=4),
         Recipe("fisher", "sift", words=2),
-        Recipe("learned"),
+        Recipe("learned", cost=1000),  # A random network gives nearly parallel vectors.
     ],
     ids=lambda recipe: f"{recipe.encoding}-{recipe.features}-{recipe.kernel}",
 )

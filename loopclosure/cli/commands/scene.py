@@ -37,7 +37,7 @@ def train(
         str, typer.Option(help="linear, intersection or chi2.", show_default="chi2 for histograms, else linear")
     ] = "",
     words: Annotated[int, typer.Option(help="Words or Gaussians.", show_default="400 for histograms, else 64")] = 0,
-    cost: Annotated[float, typer.Option(help="The SVM's C.")] = 10.0,
+    cost: Annotated[float | None, typer.Option(help="The SVM's C.", show_default="10; 3 if learned")] = None,
     augment: Annotated[bool, typer.Option("--augment", help="Also train on smaller mirror images.")] = False,
     seed: Annotated[int, typer.Option(help="Seeds the sampling and the clustering.")] = 0,
     credit: Annotated[str, typer.Option(help="Who made the images; stored in the model.")] = "",
@@ -69,11 +69,11 @@ def train(
 def label(
     source: Annotated[Path, typer.Argument(help="An image, a folder of images, a bag or a video.")],
     file: Annotated[Path, typer.Option("--out", help="The CSV file to write, with a row per frame.")],
+    overwrite: Overwrite = False,
     model: Model = None,
     network: Network = None,
     topic: Topic = None,
     times: Times = None,
-    overwrite: Overwrite = False,
 ) -> None:
     """Label each frame on its own. `run --scenes` labels places instead."""
     from loopclosure.evaluation.scenes import label_frames

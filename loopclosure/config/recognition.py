@@ -17,5 +17,8 @@ class FeatureConfig(Section):
 
 class RecognitionConfig(Section):
     places: int = Field(2, ge=2, le=50, description="Different stored places verified for each keyframe.")
+    signatures: bool = Field(
+        True, description="Weigh TF-IDF votes by descriptor bits, angle and cell. Off: words alone."
+    )
     idf: Literal["map", "training"] = Field("map", description="Whether a word's rarity comes from the live map.")
     strictness: float = Field(1.0, ge=0.25, le=10, description="Multiplies the score that a loop needs.")

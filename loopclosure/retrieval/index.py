@@ -10,7 +10,7 @@ from loopclosure.encoding.pyramid import pyramid_cells
 from loopclosure.errors import MapError
 from loopclosure.features import Features
 from loopclosure.retrieval import postings
-from loopclosure.retrieval.voting import CELLS, TURNS, default_weights, vote
+from loopclosure.retrieval.voting import CELLS, TURNS, VoteWeights, vote
 from loopclosure.vocabulary import Vocabulary
 
 DAMAGED = "the map's index is damaged; `loopclosure map reindex` rebuilds it"
@@ -47,8 +47,8 @@ _PACKED = np.dtype([("signature", "<u8"), ("word_and_tag", "<u4")])
 class InvertedFile:
     """Scores a query against all stored views, which the caller numbers with small reusable slots."""
 
-    def __init__(self, vocabulary: Vocabulary, live_idf: bool) -> None:
-        self.weights = default_weights()
+    def __init__(self, vocabulary: Vocabulary, live_idf: bool, weights: VoteWeights) -> None:
+        self._weights = weights
         self._trained_idf, self._live_idf = vocabulary.weights, live_idf
         self._table = np.zeros((vocabulary.size, 3), np.int64)
         self._views = 0
@@ -75,7 +75,7 @@ class InvertedFile:
         """float32[slots], from 0 to about 1 for a copy of the query. It changes nothing."""
         scores = np.zeros(slots, np.float32)
         budget = _BUDGET + _BUDGET_PER_VIEW * self._views
-        ideal = vote(self._table, *bag, self._trained_idf, self._views * self._live_idf, *self.weights, budget, scores)
+        ideal = vote(self._table, *bag, self._trained_idf, self._views * self._live_idf, *self._weights, budget, scores)
         scores *= np.float32(1 / max(ideal, 1e-6))
         return scores
 

@@ -25,7 +25,12 @@ class VoteWeights(NamedTuple):
     cells: np.ndarray
 
 
-def default_weights() -> VoteWeights:
+def plain_weights() -> VoteWeights:
+    """Every shared word votes in full."""
+    return VoteWeights(np.ones(65, np.float32), np.ones(TURNS, np.float32), np.ones((CELLS, CELLS), np.float32))
+
+
+def signature_weights() -> VoteWeights:
     distance = np.exp(-((np.arange(14) / 7) ** 2))
     # Most cameras return upright, so equal angles count for more. A rolled view keeps a quarter, and still stands out.
     apart = np.minimum(np.arange(TURNS), TURNS - np.arange(TURNS))

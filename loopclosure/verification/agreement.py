@@ -16,7 +16,7 @@ from loopclosure.verification.epipolar import SAMPLE
 WHOLE_LAYOUT = 0.78  # Whatever is missing then may be a passer-by.
 _FLAT, _FLATTISH = 0.88, 0.75
 _TELLING_SCORE = 9.0  # Below it, too few inliers remain to call a copy.
-_SOLIDITY_NOISE = 0.05
+_SOLIDITY_NOISE, _LAYOUT_NOISE = 0.05, 0.12
 
 
 class Agreement(NamedTuple):
@@ -49,7 +49,7 @@ class Agreement(NamedTuple):
 
     @property
     def expected_solidity(self) -> float:
-        return min(max(0.98 - 0.0116 * self.haze, 0), 0.7)
+        return min(max(0.8 + 0.001 * min(len(self.pairs), 180) - 0.0116 * self.haze, 0), 0.66)
 
     @property
     def has_clear_holes(self) -> bool:
@@ -63,7 +63,7 @@ class Agreement(NamedTuple):
     @property
     def is_doubtful(self) -> bool:
         """Near enough to a copy to prove little."""
-        is_patch = self.flatness >= _FLATTISH and self.layout < self.expected_layout
+        is_patch = self.layout < self.expected_layout - (0 if self.flatness >= _FLATTISH else _LAYOUT_NOISE)
         return is_patch or self.solidity < self.expected_solidity + _SOLIDITY_NOISE
 
     @property
@@ -84,4 +84,5 @@ class Agreement(NamedTuple):
         if self.layout >= WHOLE_LAYOUT:
             return (*counts, layout)
         solidity = Check("solidity", self.solidity, self.expected_solidity)
-        return (*counts, layout, Check("flatness", self.flatness, None), solidity)
+        flatness = (Check("flatness", self.flatness, None),) if self.flatness else ()
+        return (*counts, layout, *flatness, solidity)

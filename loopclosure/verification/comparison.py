@@ -38,7 +38,8 @@ def measure(query: View, match: View) -> Agreement:
     if agreement.layout >= WHOLE_LAYOUT:
         return agreement
     solid = (solidity(own, query.geometry, free) + solidity(theirs, match.geometry, match_free)) / 2
-    return agreement._replace(solidity=solid, flatness=flatness(inliers, query.geometry, match.geometry))
+    flat = flatness(inliers, query.geometry, match.geometry) if agreement.layout < agreement.expected_layout else 0.0
+    return agreement._replace(solidity=solid, flatness=flat)
 
 
 def displacement(query: View, match: View) -> float:

@@ -10,7 +10,7 @@ from loopclosure.verification.view import X, Y
 _SIDES = 24  # Of the polygon that stands in for the convex hull.
 _CLOSE = 20.0
 _SAMPLES = 64
-_FITS = 5
+_FITS = 16
 
 
 @kernel
@@ -54,7 +54,7 @@ def solidity(inliers: np.ndarray, geometry: np.ndarray, usable: np.ndarray) -> f
 
 @float_kernel
 def flatness(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
-    """The share of pairs that one homography explains, after fits that each drop the worse pairs."""
+    """The share of pairs that one homography explains, by a short RANSAC."""
     count = min(len(pairs), _SAMPLES)
     table, rows = np.empty((count, 5)), np.empty((2 * count, 9))
     for i in range(count):
@@ -65,21 +65,22 @@ def flatness(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
             rows[2 * i, j] = value
         for j, value in enumerate((0.0, 0.0, 0.0, x, y, 1.0, -v * x, -v * y, -v)):
             rows[2 * i + 1, j] = value
-    normal, h, errors = np.empty((9, 9)), np.empty(9), np.zeros(count)
-    members, limit, explained = np.empty(2 * count, np.int32), 20.0, 0
-    for _ in range(_FITS):
+    normal, h, agrees = np.empty((9, 9)), np.empty(9), np.empty(count, np.bool_)
+    members, most, improved = np.empty(2 * count + 8, np.int32), 0, False
+    for attempt in range(_FITS):
+        # Four pairs from all over the image, since pairs come sorted by row; or all that agreed with a better fit.
         kept = 0
-        for i in range(count):
-            if errors[i] <= limit:
-                members[kept], members[kept + 1] = 2 * i, 2 * i + 1
-                kept += 2
+        for i in range(count if improved else 4):
+            pair = i if improved else (i * count // 4 + (attempt * (2 * i + 3) + i) % max(count // 4, 1))
+            members[kept], members[kept + 1] = 2 * pair, 2 * pair + 1
+            kept += 2 * (not improved or agrees[i])
         null_vector(rows, members[:kept], normal, h)
-        total, explained = 0.0, 0
+        explained = 0
         for i in range(count):
             x, y, u, v = table[i, 0], table[i, 1], table[i, 2], table[i, 3]
             w = h[6] * x + h[7] * y + h[8]
             error = (h[0] * x + h[1] * y + h[2] - u * w) ** 2 + (h[3] * x + h[4] * y + h[5] - v * w) ** 2
-            errors[i] = np.sqrt(error / (table[i, 4] * w * w + 1e-18))
-            total, explained = total + min(errors[i], 1.5 * limit + 4.0), explained + (errors[i] <= 1)
-        limit = max(total / count, 0.7)
-    return explained / count
+            agrees[i] = error < table[i, 4] * w * w
+            explained += agrees[i]
+        improved, most = explained > max(most, 4), max(most, explained)
+    return most / max(count, 1)

@@ -21,6 +21,7 @@ from loopclosure.results import Check, Reason
 from loopclosure.retrieval.index import Bag, InvertedFile
 from loopclosure.retrieval.ranking import Ranking
 from loopclosure.retrieval.timeline import NONE, Timeline
+from loopclosure.retrieval.voting import plain_weights, signature_weights
 from loopclosure.verification.agreement import Agreement
 from loopclosure.verification.comparison import measure
 from loopclosure.verification.view import MIN_FEATURES, View
@@ -55,7 +56,8 @@ class Recogniser:
 
     def __init__(self, vocabulary: Vocabulary, config: Config, load: Callable[[int], View]) -> None:
         self._vocabulary, self._settings, self._load = vocabulary, config.recognition, load
-        self._index = InvertedFile(vocabulary, config.recognition.idf == "map")
+        weights = signature_weights() if self._settings.signatures else plain_weights()
+        self._index = InvertedFile(vocabulary, self._settings.idf == "map", weights)
         self._timeline = Timeline()
         self._tracks: dict[int, Track] = {}
         self._track_of: dict[int, int] = {}

@@ -19,7 +19,7 @@ MAX_HELD = 30
 _TO_CONFIRM, _PER_DOUBLED_BAR, _TO_CONTINUE = 8.0, 2.0, 1.5
 _MOST, _MISS, _COPY = 4.0, -0.7, -1.5
 _DEBT, _DISPROVED, _LEAST = -2.0, -6.0, -10.0
-_TO_OUTLIVE_A_MISS = 2.0
+_TO_OUTLIVE_A_MISS, _MOST_FROM_DOUBTFUL = 2.0, 3.0
 _DOUBTFUL_SHARE = 0.4
 # Scores.
 _ALONE, _ALONE_AT_MOST, _ALONE_IN_BARS = 80.0, 110.0, 8.0
@@ -91,9 +91,14 @@ class Revisit(NamedTuple):
     def _gain(self, claim: Claim, bits: float) -> float:
         if claim.agreement.is_copy:
             return 0.0 if self.confirmed and not claim.agreement.has_clear_holes else _COPY
-        if bits > 0 and claim.agreement.is_doubtful and not self.confirmed:
-            return _DOUBTFUL_SHARE * min(bits, _MOST)
-        return min(max(bits, _MISS), _MOST)
+        gain = min(max(bits, _MISS), _MOST)
+        if gain <= 0 or self.confirmed:
+            return gain
+        if claim.agreement.is_doubtful:
+            return _DOUBTFUL_SHARE * gain if self.evidence < _MOST_FROM_DOUBTFUL else 0.0
+        # A camera on an old path moves on through the map. One that matches the same view again may just face its like.
+        is_stuck = self.counted_key is not None and claim.sighting.match_key == self.match_key
+        return _DOUBTFUL_SHARE * gain if is_stuck else gain
 
     def extended(self, claim: Claim, novelty: Callable[[int | None], float]) -> "Outcome":
         """`novelty` says, from 0 to 1, how far the view has moved on from a keyframe's.

@@ -10,6 +10,7 @@ from loopclosure.retrieval.index import Bag, InvertedFile
 from loopclosure.retrieval.ranking import Ranking
 from loopclosure.retrieval.sequence import Evidence
 from loopclosure.retrieval.timeline import Timeline
+from loopclosure.retrieval.voting import plain_weights
 from loopclosure.verification.comparison import measure
 from loopclosure.verification.coverage import flatness, solidity
 from loopclosure.verification.view import View
@@ -28,7 +29,8 @@ def warm_up(vocabulary: Vocabulary) -> None:
 
         kind = np.uint8 if vocabulary.is_binary else np.float32
         words = vocabulary.words(np.zeros((len(found), vocabulary.descriptor_length), kind))
-        bag, index, timeline = Bag.of(found, view.codes, words), InvertedFile(vocabulary, True), Timeline()
+        bag, timeline = Bag.of(found, view.codes, words), Timeline()
+        index = InvertedFile(vocabulary, True, plain_weights())
         slot = timeline.add(0, None, False, 0.0)
         index.add([slot], [bag.to_bytes()])
         ranking = Ranking(timeline, index.similarities(bag, 1), slot, (), None)

@@ -93,6 +93,11 @@ def child(bag: Path, cores: int) -> None:
     print(json.dumps({"frames": summary.seconds, "whole": whole, "megabytes": megabytes}))
 
 
+def print_speed_up(source: str, one: dict[str, float], two: dict[str, float]) -> None:
+    for name, key in (("frames only", "frames"), ("with opening and the report", "whole")):
+        print(f"{source}, {name}: {one[key]:.2f} s on one core, {two[key]:.2f} s on two ({one[key] / two[key]:.2f}x)")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folders", type=Path, nargs="+")
@@ -113,11 +118,11 @@ def main() -> None:
     print(
         f"{frames} frames; alone, ms a frame:", ", ".join(f"{name} {1e3 * s / frames:.2f}" for name, s in parts.items())
     )
-    for name, key in (("the frames", "frames"), ("with start-up and the report", "whole")):
-        print(f"{name}: {one[key]:.2f} s on one core, {two[key]:.2f} s on two; {one[key] / two[key]:.2f} times as fast")
+    print_speed_up("the bag", one, two)
     longer = max(parts["decoding"], parts["detection"])
     print(f"replay on two cores takes {two['frames'] / longer:.2f} times the longer of decoding and detection")
     print(f"peak memory: {two['megabytes']:.0f} MB; with ten times the other messages, {busy['megabytes']:.0f} MB")
+    print_speed_up(str(arguments.folders[0]), *(replayed(arguments.folders[0], cores) for cores in (1, 2)))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,19 @@
 """`loopclosure run`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from loopclosure.cli.console import err, out
+from loopclosure.cli.options import EveryFrame, Localize, MapFile, Overwrite, Settings, VocabularyFile, option
 
 app = typer.Typer()
 
 _INTERRUPTED_STATUS = 130
-_RECORDING, _MAP = "Recording", "Map and settings"
-
-
-def _option(help: str, metavar: str, panel: str = _RECORDING) -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+_RECORDING = "Recording"
+_option = partial(option, panel=_RECORDING)
 
 
 Source = Annotated[
@@ -26,16 +25,8 @@ Calibration = Annotated[str | None, _option("A calibration file, or none.", "FIL
 Depth = Annotated[str | None, _option("Depth images registered to the camera, or none.", "DIR|TOPIC")]
 Right = Annotated[str | None, _option("Right stereo images, or none.", "DIR|TOPIC")]
 Odometry = Annotated[str | None, _option("A TUM or KITTI pose file, a topic, tf, tf:FRAME or none.", "FILE|TOPIC")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in that folder.")]
-EveryFrame = Annotated[bool, typer.Option("--every-frame", help="Make every frame a keyframe.")]
 Scenes = Annotated[bool, typer.Option("--scenes", help="Label places, and write places.csv.")]
 BodyFrame = Annotated[str | None, _option("The tf frame whose pose the odometry is, or camera.", "FRAME")]
-VocabularyFile = Annotated[Path | None, _option("A vocabulary instead of the shipped one.", "FILE", _MAP)]
-MapFile = Annotated[Path | None, _option("A map file to create or extend.", "FILE", _MAP)]
-Localize = Annotated[
-    bool, typer.Option("--localize", help="Find each keyframe in --map, and change nothing.", rich_help_panel=_MAP)
-]
-Settings = Annotated[str | None, _option("Settings; flags win over them.", "FILE|PRESET", _MAP)]
 
 
 @app.command()

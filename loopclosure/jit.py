@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic
@@ -115,6 +116,9 @@ def _less_bits(_typing: Any, array: Any, first: Any, second: Any) -> Any:
 
     return numba.uint64(array, numba.int64, numba.int64), emit
 
+
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Widens a small integer before arithmetic. Around a constant argument, it saves compiling the callee once more."""
 
 less_bits: Callable[[Any, Any, Any], Any] = _less_bits
 """Bit i of the result is `array[first + i] < array[second + i]`, for 64 bytes."""

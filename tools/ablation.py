@@ -45,7 +45,7 @@ def retrieval_scores(views: list[View], vocabulary: Vocabulary) -> dict[str, np.
         index, matrices[name] = InvertedFile(vocabulary, True, weights), np.empty((len(bags),) * 2, np.float32)
         for frame, bag in enumerate(bags):
             matrices[name][frame] = index.similarities(bag, len(bags))
-            index.add([frame], [bag.to_bytes()])
+            index.add(frame, bag.to_bytes())
     return matrices
 
 

@@ -8,17 +8,19 @@ from loopclosure.config.section import Section
 
 
 class FeatureConfig(Section):
-    count: int = Field(1000, ge=50, le=10_000, description="Features per image.")
-    levels: int = Field(4, ge=1, le=12, description="Levels of the ORB image pyramid.")
-    scale_factor: float = Field(1.41, gt=1, le=2, description="Size ratio between pyramid levels.")
-    fast_threshold: int = Field(5, ge=1, le=100, description="Least contrast of a corner, in grey levels.")
-    upright: bool = Field(False, description="Do not rotate descriptors; for a camera that never rolls.")
+    count: int = Field(default=1000, ge=50, le=10_000, description="Features per image.")
+    levels: int = Field(default=4, ge=1, le=12, description="Levels of the ORB image pyramid.")
+    scale_factor: float = Field(default=1.41, gt=1, le=2, description="Size ratio between pyramid levels.")
+    fast_threshold: int = Field(default=5, ge=1, le=100, description="Least contrast of a corner, in grey levels.")
+    upright: bool = Field(default=False, description="Do not rotate descriptors; for a camera that never rolls.")
 
 
 class RecognitionConfig(Section):
-    places: int = Field(2, ge=2, le=50, description="Different stored places verified for each keyframe.")
+    places: int = Field(default=2, ge=2, le=50, description="Different stored places verified for each keyframe.")
     signatures: bool = Field(
-        True, description="Weigh TF-IDF votes by descriptor bits, angle and cell. Off: words alone."
+        default=True, description="Weigh TF-IDF votes by descriptor bits, angle and cell. Off: words alone."
     )
-    idf: Literal["map", "training"] = Field("map", description="Whether a word's rarity comes from the live map.")
-    strictness: float = Field(1.0, ge=0.25, le=10, description="Multiplies the score that a loop needs.")
+    idf: Literal["map", "training"] = Field(
+        default="map", description="Whether a word's rarity comes from the live map."
+    )
+    strictness: float = Field(default=1.0, ge=0.25, le=10, description="Multiplies the score that a loop needs.")

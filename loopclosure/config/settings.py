@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from loopclosure.config.mapping import MapConfig, OdometryConfig, PoseConfig
 from loopclosure.config.places import LearnedConfig, SceneConfig
@@ -48,7 +48,7 @@ class Config(Section):
         if isinstance(source, Config):
             return source
         if source is None or isinstance(source, Mapping):
-            return cls(**{str(name): section for name, section in (source or {}).items() if section is not None})
+            return cls(**{str(name): {} if section is None else section for name, section in (source or {}).items()})
         if not isinstance(source, str | os.PathLike):
             raise ConfigError(f"config must be a Config, a mapping, a file or a preset, not {type(source).__name__}")
         path = _locate(source)
@@ -114,10 +114,8 @@ def _describe(fault: Mapping[str, Any]) -> str:
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] != "extra_forbidden":
         return f"{key}: {fault['msg']}"
-    known = list(Config.model_fields)
-    for name, field in Config.model_fields.items():
-        assert field.annotation is not None and issubclass(field.annotation, BaseModel)
-        known += [f"{name}.{setting}" for setting in field.annotation.model_fields]
+    sections = Config().model_dump()
+    known = [*sections, *(f"{name}.{setting}" for name, settings in sections.items() for setting in settings)]
     misplaced = [name for name in known if name.split(".")[-1] == str(fault["loc"][-1])]
     nearest = misplaced or difflib.get_close_matches(key, known, 1, 0)
     return f"unknown key '{key}'; did you mean '{nearest[0]}'?"

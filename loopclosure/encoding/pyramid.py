@@ -19,7 +19,7 @@ def pyramid_cells(points: np.ndarray, image_size: tuple[int, int], level: int) -
     if min(image_size) <= 0:
         raise InputError(f"image_size must be a positive (width, height), not {image_size!r}")
     cells = np.empty(len(points), np.int32)
-    _find_cells(points, float(image_size[0]), float(image_size[1]), 1 << int(level), cells)
+    find_cells(points, float(image_size[0]), float(image_size[1]), 1 << int(level), cells)
     return cells
 
 
@@ -41,12 +41,13 @@ def spatial_pyramid(
         raise InputError(f"{len(cells)} points need as many words, not {len(words)}")
     pyramid = np.zeros(pyramid_length(size, levels), np.float32)
     if len(cells):
-        _fill_pyramid(cells, words, int(size), int(levels), pyramid)
+        fill_pyramid(cells, words, int(size), int(levels), pyramid)
     return pyramid
 
 
 @kernel
-def _find_cells(points: np.ndarray, width: float, height: float, side: int, cells: np.ndarray) -> None:
+def find_cells(points: np.ndarray, width: float, height: float, side: int, cells: np.ndarray) -> None:
+    """`pyramid_cells` without its checks, for other kernels."""
     last = side - 1.0
     for i in range(len(points)):
         x, y = points[i, 0] * side / width, points[i, 1] * side / height
@@ -57,7 +58,8 @@ def _find_cells(points: np.ndarray, width: float, height: float, side: int, cell
 
 
 @kernel
-def _fill_pyramid(cells: np.ndarray, words: np.ndarray, size: int, levels: int, pyramid: np.ndarray) -> None:
+def fill_pyramid(cells: np.ndarray, words: np.ndarray, size: int, levels: int, pyramid: np.ndarray) -> None:
+    """`spatial_pyramid` without its checks, into zeros, for other kernels."""
     start = 0
     for level in range(levels + 1):
         coarser = levels - level

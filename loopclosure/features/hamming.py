@@ -115,8 +115,8 @@ def nearest_two(
 @kernel
 def nearest_of_all(codes: np.ndarray, others: np.ndarray, step: int) -> np.ndarray:
     """`nearest_two` of every `step`-th code, among all others."""
-    rows = np.arange(0, len(codes), step, np.int32)
+    rows = np.arange(0, len(codes), step, dtype=np.int32)
     spans = np.zeros((-(-len(rows) // BLOCK), 2), np.int64)
     for number in range(len(spans)):
         spans[number, 1] = len(others)
-    return nearest_two(codes, rows, others, np.arange(0, len(others), 1, np.int32), spans)
+    return nearest_two(codes, rows, others, np.arange(len(others), dtype=np.int32), spans)

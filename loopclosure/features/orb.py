@@ -8,10 +8,14 @@ import numpy as np
 from loopclosure.config.recognition import FeatureConfig
 from loopclosure.features.container import Features
 from loopclosure.features.image import resized, working_size
-from loopclosure.features.orb_corners import BORDER, fast_scores, local_maxima, locate, spread
+from loopclosure.features.orb_corners import BORDER, fast_scores, local_maxima, locate, noise_level, spread
 from loopclosure.features.orb_descriptors import blur, describe, orient
+from loopclosure.jit import kernel
 
 _MAX_SIDE = 32_767  # A corner's x and y share one int32.
+# Sensor noise is kept off the coarse levels, so that a covered lens has no coarse feature and is known as blank.
+_FINE_LEVELS, _NOISE_PEAK, _NEVER_NOISE = 2, 3.4, 20
+_NO_MASK = np.empty((0, 0), np.uint8)
 
 
 class _Buffers(threading.local):
@@ -31,38 +35,54 @@ _buffers = _Buffers()
 
 def extract_orb(grey: np.ndarray, config: FeatureConfig, mask: np.ndarray | None = None) -> Features:
     """Features in the pixels of `grey`, coarsest level first and within a level strongest first."""
-    image_size = grey.shape[1], grey.shape[0]
-    pyramid = _pyramid(grey, config)
-    points = np.empty((config.count, 2), np.float32)
-    descriptors = np.empty((config.count, 4), np.uint64)
+    grey, image_size = np.require(grey, requirements=("C", "W")), (grey.shape[1], grey.shape[0])
+    mask = _NO_MASK if mask is None else np.require(mask, requirements=("C", "W"))
+    pyramid, noise = _pyramid(grey, config), noise_level(grey)
+    points, codes = np.empty((config.count, 2), np.float32), np.empty((config.count, 4), np.uint64)
     angles, scales = np.zeros(config.count, np.float32), np.empty(config.count, np.float32)
     total = 0
     while pyramid:
         # What a coarse level cannot fill is left to the finer ones.
         share = pyramid[-1].shape[1] / sum(level.shape[1] for level in pyramid)
-        level = pyramid.pop()
-        (height, width), pixels = level.shape, level.ravel()
-        scratch, found = _buffers.reserve(level.size)
-        step_x, step_y = image_size[0] / width, image_size[1] / height
-        fast_scores(pixels, width, scratch)
-        found = found[: local_maxima(scratch, width, height, config.fast_threshold, found)]
-        if mask is not None:
-            found = found[mask[_scaled(found >> 16, step_y), _scaled(found & 0xFFFF, step_x)] != 0]
-        corners = spread(found, scratch, width, height, round(share * (config.count - total)))
-        locate(corners, scratch, width, step_x, step_y, points[total:])
-        if not config.upright:
-            orient(pixels, width, corners, angles[total:])
-        blur(pixels, width, scratch)
-        describe(scratch, width, corners, angles[total:], descriptors[total:])
-        scales[total:] = step_x
-        total += len(corners)
-    return Features.trusted(
-        points[:total], descriptors[:total].view(np.uint8), image_size, angles[:total], scales[:total]
-    )
+        level, threshold = pyramid.pop(), config.fast_threshold
+        steps = image_size[0] / level.shape[1], image_size[1] / level.shape[0]
+        if len(pyramid) >= _FINE_LEVELS:
+            threshold = max(threshold, round(min(_NOISE_PEAK * noise / steps[0] ** 0.8, _NEVER_NOISE)))
+        rows = slice(total, total + round(share * (config.count - total)))
+        scales[rows], outputs = steps[0], (points[rows], angles[rows], codes[rows])
+        total += _extract_level(level, steps, mask, threshold, config.upright, *_buffers.reserve(level.size), *outputs)
+    return Features.trusted(points[:total], codes[:total].view(np.uint8), image_size, angles[:total], scales[:total])
 
 
-def _scaled(coordinates: np.ndarray, step: float) -> np.ndarray:
-    return ((coordinates + 0.5) * step).astype(np.intp)
+@kernel
+def _extract_level(
+    level: np.ndarray,
+    steps: tuple[float, float],
+    mask: np.ndarray,
+    threshold: int,
+    upright: bool,
+    scratch: np.ndarray,
+    found: np.ndarray,
+    points: np.ndarray,
+    angles: np.ndarray,
+    codes: np.ndarray,
+) -> int:
+    """Fill as many rows of the last three arrays as the level can. One of its pixels spans `steps` of the mask's."""
+    (height, width), pixels = level.shape, level.ravel()
+    fast_scores(pixels, width, scratch)
+    count = local_maxima(scratch, width, height, threshold, found)
+    if mask.size:
+        candidates, count = found[:count], 0
+        for place in candidates:
+            found[count] = place
+            count += mask[int(((place >> 16) + 0.5) * steps[1]), int(((place & 0xFFFF) + 0.5) * steps[0])] != 0
+    corners = spread(found[:count], scratch, width, height, len(points))
+    locate(corners, scratch, width, steps[0], steps[1], points)
+    if not upright:
+        orient(pixels, width, corners, angles)
+    blur(pixels, width, scratch)
+    describe(scratch, width, corners, angles, codes)
+    return len(corners)
 
 
 def _pyramid(grey: np.ndarray, config: FeatureConfig) -> list[np.ndarray]:
@@ -76,5 +96,5 @@ def _pyramid(grey: np.ndarray, config: FeatureConfig) -> list[np.ndarray]:
         if levels:
             levels.append(cv2.resize(levels[-1], size, interpolation=cv2.INTER_LINEAR))
         else:
-            levels.append(np.require(resized(grey, size), requirements="CW"))
+            levels.append(resized(grey, size))
     return levels

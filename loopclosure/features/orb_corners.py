@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from loopclosure.features.ordering import counting_order
-from loopclosure.jit import inline, kernel, less_bits, trailing_zeros
+from loopclosure.jit import inline, int64, kernel, less_bits, trailing_zeros
 
 BORDER = 19  # The reach of the rotated descriptor pattern.
 _CELL_SHIFT = 5
@@ -58,6 +58,22 @@ def fast_scores(pixels: np.ndarray, width: int, scores: np.ndarray) -> None:
 
 
 @kernel
+def noise_level(grey: np.ndarray) -> float:
+    """The sensor's standard deviation, from the median checkerboard difference in the middle of the image."""
+    counts, total, step = np.zeros(511, np.int32), 0, int((grey.size / 4000) ** 0.5) + 1
+    for y in range(grey.shape[0] // 5, grey.shape[0] * 2 // 3, step):
+        for x in range(grey.shape[1] // 4, grey.shape[1] * 3 // 4, step):
+            across = int64(grey[y, x]) + int64(grey[y + 1, x + 1])
+            counts[abs(across - int64(grey[y, x + 1]) - int64(grey[y + 1, x]))] += 1
+            total += 1
+    median, seen = 0, counts[0]
+    while 2 * seen < total:
+        median += 1
+        seen += counts[median]
+    return median / (2 * 0.6745)
+
+
+@kernel
 def local_maxima(scratch: np.ndarray, width: int, height: int, threshold: int, found: np.ndarray) -> int:
     """Put in `found` the places whose score, at the start of `scratch`, beats the threshold and 8 neighbours."""
     size = width * height
@@ -76,7 +92,7 @@ def local_maxima(scratch: np.ndarray, width: int, height: int, threshold: int, f
             bits = less_bits(scratch, size + y * width + x, y * width + x)
             bits &= ~np.uint64(0) >> np.uint64(max(x + 64 - (width - BORDER), 0))
             while bits:
-                found[total] = y << 16 | (x + np.int64(trailing_zeros(bits)))
+                found[total] = y << 16 | (x + int64(trailing_zeros(bits)))
                 total += 1
                 bits &= bits - np.uint64(1)
     return total
@@ -88,7 +104,7 @@ def spread(found: np.ndarray, scores: np.ndarray, width: int, height: int, quota
     strengths = np.empty(len(found), np.int32)
     for index, place in enumerate(found):
         strengths[index] = scores[np.uint64((place >> 16) * width + (place & 0xFFFF))]
-    by_strength = counting_order(strengths, 256)[0][::-1]
+    by_strength = counting_order(strengths, int64(256))[0][::-1]
     columns = (width >> _CELL_SHIFT) + 1
     penalties = np.ones(columns * ((height >> _CELL_SHIFT) + 1), np.float32)
     priorities = np.empty(len(found), np.int32)
@@ -98,7 +114,7 @@ def spread(found: np.ndarray, scores: np.ndarray, width: int, height: int, quota
         priority = np.float32(strengths[index] * (_PRIORITIES // 256)) / penalties[cell]
         priorities[rank] = _PRIORITIES - 1 - np.int32(priority)
         penalties[cell] += np.float32(_CROWDING)
-    by_priority = counting_order(priorities, _PRIORITIES)[0]
+    by_priority = counting_order(priorities, int64(_PRIORITIES))[0]
     kept = np.empty(min(quota, len(found)), np.int32)
     for rank in range(len(kept)):
         kept[rank] = found[by_strength[by_priority[rank]]]
@@ -116,8 +132,8 @@ def locate(corners: np.ndarray, scores: np.ndarray, width: int, step_x: float, s
     for index, place in enumerate(corners):
         x, y = place & 0xFFFF, place >> 16
         at = y * width + x
-        peak = np.int64(scores[at])
-        dx = _peak_offset(np.int64(scores[at - 1]), peak, np.int64(scores[at + 1]))
-        dy = _peak_offset(np.int64(scores[at - width]), peak, np.int64(scores[at + width]))
+        peak = int64(scores[at])
+        dx = _peak_offset(int64(scores[at - 1]), peak, int64(scores[at + 1]))
+        dy = _peak_offset(int64(scores[at - width]), peak, int64(scores[at + width]))
         out[index, 0] = (x + dx + 0.5) * step_x - 0.5
         out[index, 1] = (y + dy + 0.5) * step_y - 0.5

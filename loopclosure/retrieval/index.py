@@ -1,7 +1,7 @@
 """The incremental inverted file."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +9,14 @@ import numpy as np
 from loopclosure.encoding.pyramid import pyramid_cells
 from loopclosure.errors import MapError
 from loopclosure.features import Features
+from loopclosure.features.container import MAX_FEATURES
 from loopclosure.retrieval import postings
 from loopclosure.retrieval.voting import CELLS, TURNS, VoteWeights, vote
 from loopclosure.vocabulary import Vocabulary
 
 DAMAGED = "the map's index is damaged; `loopclosure map reindex` rebuilds it"
+_POSTING_BYTES = 12
+_BATCH_POSTINGS = 500_000
 _GROWTH = 1.2
 # A query reads this many postings, and some more for each stored view. Common words are left out first.
 _BUDGET, _BUDGET_PER_VIEW = 250_000, 12
@@ -35,13 +38,10 @@ class Bag(NamedTuple):
 
     def to_bytes(self) -> bytes:
         """Twelve bytes a feature: the signature, then `word << 8 | tag`."""
-        packed = np.empty((len(self.tags), 3), "<u4")
+        packed = np.empty((len(self.tags), 3), np.uint32)
         packed[:, :2] = self.signatures.view(np.uint32).reshape(-1, 2)
         packed[:, 2] = self.words.view(np.uint32) << postings.TAG_BITS | self.tags
         return packed.tobytes()
-
-
-_PACKED = np.dtype([("signature", "<u8"), ("word_and_tag", "<u4")])
 
 
 class InvertedFile:
@@ -55,20 +55,37 @@ class InvertedFile:
         # At exit a worker thread may still be reading the lists.
         weakref.finalize(self, postings.release, self._table).atexit = False
 
-    def add(self, slots: Sequence[int], bags: Sequence[bytes | memoryview], views_to_come: int = 0) -> None:
-        """Store packed bags. Knowing how many will follow saves growing each list again and again."""
-        if any(len(bag) % _PACKED.itemsize for bag in bags):
-            raise MapError(DAMAGED)
-        packed = np.frombuffer(b"".join(bags), _PACKED)
-        words, labels = self._words(packed), packed["word_and_tag"] & 0xFF
-        counts = [len(bag) // _PACKED.itemsize for bag in bags]
-        labels |= np.repeat(np.array(slots, np.uint32) << postings.TAG_BITS, counts)
-        self._views += len(slots)
-        foresight = max(_GROWTH, 1 + views_to_come / max(self._views, 1))
-        postings.insert(self._table, words, packed["signature"].copy(), labels, foresight)
+    def add(self, slot: int, bag: bytes | memoryview) -> None:
+        """Store a bag that `Bag.to_bytes` has just packed."""
+        postings.insert(self._table, np.frombuffer(bytearray(bag), np.uint32).reshape(-1, 3), slot, _GROWTH)
+        self._views += 1
+
+    def restore(self, bags: Iterable[tuple[int, bytes | memoryview]], count: int) -> None:
+        """Store `count` slots' bags from a file, in batches that pass through the same two buffers."""
+        packed, ordered = np.empty((2, _BATCH_POSTINGS + MAX_FEATURES, 3), np.uint32)
+        staged, bags, total = packed.data.cast("B"), iter(bags), self._views + count
+        while True:
+            slots, ends = [], [0]
+            for slot, bag in bags:
+                rows, rest = divmod(len(bag), _POSTING_BYTES)
+                if rest or rows > MAX_FEATURES:
+                    raise MapError(DAMAGED)
+                staged[ends[-1] * _POSTING_BYTES : (ends[-1] + rows) * _POSTING_BYTES] = bag
+                slots.append(slot)
+                ends.append(ends[-1] + rows)
+                if ends[-1] >= _BATCH_POSTINGS:
+                    break
+            if not slots:
+                return
+            self._views += len(slots)
+            # Knowing how many will follow saves growing each list again and again.
+            foresight = max(_GROWTH, total / self._views)
+            if not postings.insert_many(self._table, packed, np.array(ends[1:]), np.array(slots), foresight, ordered):
+                raise MapError(DAMAGED)
 
     def remove(self, slot: int, bag: bytes | memoryview) -> None:
-        postings.erase(self._table, np.unique(self._words(np.frombuffer(bag, _PACKED))), slot)
+        words = np.unique(np.frombuffer(bag, np.uint32)[2::3] >> postings.TAG_BITS)
+        postings.erase(self._table, words[words < len(self._table)], slot)
         self._views -= 1
 
     def similarities(self, bag: Bag, slots: int) -> np.ndarray:
@@ -78,9 +95,3 @@ class InvertedFile:
         ideal = vote(self._table, *bag, self._trained_idf, self._views * self._live_idf, *self._weights, budget, scores)
         scores *= np.float32(1 / max(ideal, 1e-6))
         return scores
-
-    def _words(self, packed: np.ndarray) -> np.ndarray:
-        words = (packed["word_and_tag"] >> postings.TAG_BITS).view(np.int32)
-        if words.max(initial=0) >= len(self._table):
-            raise MapError(DAMAGED)
-        return words

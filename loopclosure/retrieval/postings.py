@@ -11,12 +11,13 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from loopclosure.features.ordering import counting_order
-from loopclosure.jit import inline, kernel
+from loopclosure.jit import inline, int64, kernel, prefetch
 
 ADDRESS, COUNT, CAPACITY = range(3)
 TAG_BITS = 8
 MAX_SLOTS = 1 << (32 - TAG_BITS)
+_AHEAD = 8
+_NO_MEMORY = "no memory left for the inverted file"
 
 # An array object per word would cost more memory and cache misses than a young map's postings.
 _realloc = numba.types.ExternalFunction("realloc", numba.intp(numba.intp, numba.intp))
@@ -41,40 +42,95 @@ def posting_list(table: np.ndarray, word: int) -> tuple[np.ndarray, np.ndarray]:
 
 @inline
 def _grow(table: np.ndarray, word: int, capacity: int) -> None:
+    """Leaves the list as it is if there is no memory."""
     address = _realloc(table[word, ADDRESS], 12 * capacity)
-    if address == 0:
-        raise MemoryError("no memory left for the inverted file")
-    table[word, ADDRESS] = address
-    old = posting_list(table, word)[1]
-    table[word, CAPACITY] = capacity
-    new = posting_list(table, word)[1]
-    for i in range(len(old) - 1, -1, -1):
-        new[i] = old[i]
+    if address:
+        table[word, ADDRESS] = address
+        old = posting_list(table, word)[1]
+        table[word, CAPACITY] = capacity
+        new = posting_list(table, word)[1]
+        for i in range(len(old) - 1, -1, -1):
+            new[i] = old[i]
+
+
+@inline
+def _append(table: np.ndarray, word: int, postings: np.ndarray, start: int, end: int, foresight: float) -> bool:
+    count = table[word, COUNT]
+    needed = count + end - start
+    if needed > table[word, CAPACITY]:
+        _grow(table, word, int(needed * foresight) + 4)
+    fits = needed <= table[word, CAPACITY]
+    table[word, COUNT] = needed if fits else count
+    signatures, labels = posting_list(table, word)
+    for i in range(len(labels) - count):
+        at, row = np.uint64(count + i), np.uint64(start + i)
+        signatures[at], labels[at] = np.uint64(postings[row, 1]) << np.uint64(32) | postings[row, 0], postings[row, 2]
+    return fits
+
+
+@inline
+def _prefetch_end(table: np.ndarray, word: int) -> None:
+    signatures, labels = posting_list(table, word)
+    prefetch(signatures, len(signatures))
+    prefetch(labels, len(labels))
+
+
+@inline
+def _label(slot: int, word_and_tag: int) -> int:
+    return slot << TAG_BITS | word_and_tag & ((1 << TAG_BITS) - 1)
 
 
 @kernel
-def insert(table: np.ndarray, words: np.ndarray, signatures: np.ndarray, labels: np.ndarray, foresight: float) -> None:
-    """Append postings. A full list grows to `foresight` times what it needs now."""
-    if len(words) < len(table):
-        for i, word in enumerate(words):
-            count = table[word, COUNT]
-            if count == table[word, CAPACITY]:
-                _grow(table, word, int((count + 1) * foresight) + 4)
-            table[word, COUNT] = count + 1
-            stored_signatures, stored_labels = posting_list(table, word)
-            stored_signatures[count], stored_labels[count] = signatures[i], labels[i]
-        return
-    # A large batch is sorted first, so that each list is visited once.
-    order, starts = counting_order(words, len(table))
+def insert(table: np.ndarray, packed: np.ndarray, slot: int, foresight: float) -> None:
+    """Append one view's postings. A full list grows to `foresight` times what it needs now.
+
+    The rows of `packed` are uint32: a signature's two halves, and `word << TAG_BITS | tag`. It is overwritten.
+    """
+    last, fits = len(packed) - 1, True
+    for i in range(len(packed)):
+        prefetch(table, 3 * (packed[min(i + 2 * _AHEAD, last), 2] >> TAG_BITS))
+        _prefetch_end(table, packed[min(i + _AHEAD, last), 2] >> TAG_BITS)
+        word, packed[i, 2] = packed[i, 2] >> TAG_BITS, _label(slot, packed[i, 2])
+        fits &= _append(table, word, packed, i, i + 1, foresight)
+    if not fits:
+        raise MemoryError(_NO_MEMORY)
+
+
+@kernel
+def insert_many(
+    table: np.ndarray, packed: np.ndarray, ends: np.ndarray, slots: np.ndarray, foresight: float, ordered: np.ndarray
+) -> bool:
+    """As `insert`, for views whose rows stop at `ends`. Returns False, having done nothing, if a row names no word.
+
+    They are sorted into the scratch `ordered` first, so that each list is visited once.
+    """
+    cursors = np.zeros(len(table) + 1, np.uint32)
+    for i in range(ends[-1]):
+        cursors[np.uint32(min(packed[i, 2] >> TAG_BITS, len(table)))] += 1
+    if cursors[len(table)]:
+        return False
+    start = 0
     for word in range(len(table)):
-        count, arriving = table[word, COUNT], order[starts[word] : starts[word + 1]]
-        if count + len(arriving) > table[word, CAPACITY]:
-            _grow(table, word, int((count + len(arriving)) * foresight) + 4)
-        table[word, COUNT] = count + len(arriving)
-        stored_signatures, stored_labels = posting_list(table, word)
-        for i, source in enumerate(arriving):
-            at = np.uint64(count + i)
-            stored_signatures[at], stored_labels[at] = signatures[np.uint32(source)], labels[np.uint32(source)]
+        cursors[word], start = start, start + cursors[word]
+    start = 0
+    for view in range(len(ends)):
+        for i in range(np.uint64(start), np.uint64(ends[view])):
+            bucket = np.uint32(packed[i, 2] >> TAG_BITS)
+            at, cursors[bucket] = cursors[bucket], cursors[bucket] + 1
+            ordered[at, 0], ordered[at, 1], ordered[at, 2] = (
+                packed[i, 0],
+                packed[i, 1],
+                _label(slots[view], packed[i, 2]),
+            )
+        start = ends[view]
+    start, fits = 0, True
+    for word in range(len(table)):
+        _prefetch_end(table, min(word + _AHEAD, len(table) - 1))
+        fits &= _append(table, word, ordered, start, int64(cursors[word]), foresight)
+        start = int64(cursors[word])
+    if not fits:
+        raise MemoryError(_NO_MEMORY)
+    return True
 
 
 @kernel

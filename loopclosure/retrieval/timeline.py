@@ -10,7 +10,7 @@ from loopclosure.retrieval.postings import MAX_SLOTS
 
 PREVIOUS, NEXT, ORIGIN, BLANK = range(4)
 NONE = -1
-GAP = 3  # This many dissimilar views in a row end a place; one or two may be a passer-by or a jolt.
+GAP = 3  # This many dissimilar views end a place; one or two may be a passer-by or a jolt.
 
 
 class Timeline:
@@ -83,10 +83,10 @@ def walk(links: np.ndarray, slot: int, direction: int, limit: int) -> np.ndarray
 
 @kernel
 def slope(links: np.ndarray, scores: np.ndarray, slot: int, direction: int, level: float) -> np.ndarray:
-    """The slots from `slot` on, until GAP in a row (which are included) score no more than `level`."""
+    """The slots from `slot` on, up to where those that score no more than `level` are GAP ahead of the others."""
     start, count, low = slot, 0, 0
     while slot != NONE and low < GAP:
         if not links[slot, BLANK]:
-            low = low + 1 if scores[slot] <= level else 0
+            low = low + 1 if scores[slot] <= level else max(low - 1, 0)
         slot, count = links[slot, direction], count + 1
     return walk(links, start, direction, count)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.features.ordering import counting_order
-from loopclosure.jit import float_kernel, inline, less_bits, popcount, prefetch, trailing_zeros
+from loopclosure.jit import float_kernel, inline, int64, less_bits, popcount, prefetch, trailing_zeros
 from loopclosure.retrieval.postings import COUNT, TAG_BITS, posting_list
 
 TURNS = 16  # A tag is `turn * CELLS + cell`: the feature's angle, and its cell on the pyramid's 4 x 4 level.
@@ -52,8 +52,8 @@ def _affordable(table: np.ndarray, words: np.ndarray, budget: int) -> np.ndarray
         costs = np.empty(len(words), np.int32)
         for feature in range(len(words)):
             costs[feature] = 4 * math.log2(np.float32(lengths[feature] + 1))
-        for feature in counting_order(costs, _COST_LEVELS)[0]:
-            budget -= lengths[feature]
+        for feature in counting_order(costs, int64(_COST_LEVELS))[0]:
+            budget -= int64(lengths[feature])
             lengths[feature] *= budget >= 0
     chosen, total = np.empty(len(words) + 1, np.int32), 0
     for feature in range(len(words)):
@@ -123,5 +123,5 @@ def vote(
         gain = np.float32(np.sqrt(idf / total))
         for i in range(hits):
             scores[slots[i]] += votes[i] * gain
-        ideal += min(gain, np.sqrt(idf))
+        ideal += float(min(gain, np.sqrt(idf)))
     return ideal * len(words) / max(len(chosen), 1)

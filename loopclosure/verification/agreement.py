@@ -84,5 +84,4 @@ class Agreement(NamedTuple):
         if self.layout >= WHOLE_LAYOUT:
             return (*counts, layout)
         solidity = Check("solidity", self.solidity, self.expected_solidity)
-        flatness = (Check("flatness", self.flatness, None),) if self.flatness else ()
-        return (*counts, layout, *flatness, solidity)
+        return (*counts, layout, Check("flatness", self.flatness, None), solidity)

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from loopclosure.jit import kernel
 from loopclosure.verification.agreement import WHOLE_LAYOUT, Agreement
-from loopclosure.verification.epipolar import SAMPLE, epipolar_inliers
 from loopclosure.verification.coverage import flatness, haze, solidity
+from loopclosure.verification.epipolar import SAMPLE, epipolar_inliers
 from loopclosure.verification.fixtures import fixture_signs, in_scene
 from loopclosure.verification.layout import layout_similarity
 from loopclosure.verification.matching import match_along_roll
 from loopclosure.verification.neighbours import supported
-from loopclosure.verification.view import View, X, Y
+from loopclosure.verification.view import Extent, View, X, Y
 
 
 def consistent_matches(query: View, match: View) -> np.ndarray:
@@ -22,24 +23,38 @@ def measure(query: View, match: View) -> Agreement:
     pairs = consistent_matches(query, match)
     if len(pairs) < SAMPLE:
         return Agreement(len(pairs), pairs[:0])
-    signs, is_still = fixture_signs(pairs, query.codes, query.geometry, match.codes, match.geometry, query.extent)
-    free, match_free = (in_scene(view.geometry, signs, view.extent) for view in (query, match))
-    pairs = pairs.compress(free.take(pairs[:, 0]) & match_free.take(pairs[:, 1]), axis=0)
-    inliers = epipolar_inliers(pairs, query.geometry, match.geometry)
-    if len(inliers) < SAMPLE:
-        return Agreement(len(pairs), inliers, match_free)
-    own, theirs = inliers.T.copy()
-    layout = layout_similarity(query, match, own, theirs, free) + layout_similarity(
-        match, query, theirs, own, match_free
+    return Agreement(
+        *_agreement(pairs, query.codes, query.geometry, query.extent, match.codes, match.geometry, match.extent)
     )
-    agreement = Agreement(
-        len(pairs), inliers, match_free, is_still, layout / 2, haze(inliers, query.codes, match.codes)
-    )
-    if agreement.layout >= WHOLE_LAYOUT:
-        return agreement
-    solid = (solidity(own, query.geometry, free) + solidity(theirs, match.geometry, match_free)) / 2
-    flat = flatness(inliers, query.geometry, match.geometry) if agreement.layout < agreement.expected_layout else 0.0
-    return agreement._replace(solidity=solid, flatness=flat)
+
+
+@kernel
+def _agreement(
+    pairs: np.ndarray,
+    codes: np.ndarray,
+    first: np.ndarray,
+    first_extent: Extent,
+    others: np.ndarray,
+    second: np.ndarray,
+    second_extent: Extent,
+) -> tuple[int, np.ndarray, np.ndarray, bool, float, int, float, float]:
+    """The fields of an `Agreement`, in one call: Python between the stages would cost as much as they do."""
+    signs, is_still = fixture_signs(pairs, codes, first, others, second, first_extent)
+    first_free, second_free = in_scene(first, signs, first_extent), in_scene(second, signs, second_extent)
+    kept, count = np.empty_like(pairs), 0
+    for i in range(len(pairs)):
+        kept[count, 0], kept[count, 1] = pairs[i, 0], pairs[i, 1]
+        count += first_free[pairs[i, 0]] & second_free[pairs[i, 1]]
+    inliers = epipolar_inliers(kept[:count], first, second)
+    layout, solid, flat = 0.0, 1.0, 0.0
+    if len(inliers) >= SAMPLE:
+        own, theirs = inliers[:, 0].copy(), inliers[:, 1].copy()
+        layout += layout_similarity(own, first, first_extent, first_free, theirs, second, second_extent) / 2
+        layout += layout_similarity(theirs, second, second_extent, second_free, own, first, first_extent) / 2
+        if layout < WHOLE_LAYOUT:
+            solid = (solidity(own, first, first_free) + solidity(theirs, second, second_free)) / 2
+            flat = flatness(inliers, first, second)
+    return count, inliers, second_free, is_still, layout, haze(inliers, codes, others), solid, flat
 
 
 def displacement(query: View, match: View) -> float:

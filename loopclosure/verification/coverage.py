@@ -48,7 +48,7 @@ def solidity(inliers: np.ndarray, geometry: np.ndarray, usable: np.ndarray) -> f
             x, y, near = xs[i], ys[i], np.float32(0)
             for j in range(len(us)):
                 near += np.float32((us[j] - x) * (us[j] - x) + (vs[j] - y) * (vs[j] - y) < np.float32(_CLOSE**2))
-            enclosed, covered = enclosed + 1, covered + (near > 0)
+            enclosed, covered = enclosed + 1, covered + int(near > 0)
     return covered / max(enclosed, 1)
 
 

@@ -56,7 +56,7 @@ def epipolar_inliers(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -
         for j, value in enumerate((u * x, u * y, u, v * x, v * y, v, x, y, 1.0)):
             rows[i, j] = value
     normal, matrix, agrees = np.empty((9, 9)), np.empty(9), np.empty(count, np.int32)
-    shuffled, members = np.arange(0, count, 1, np.int32), np.empty(count + 1, np.int32)
+    shuffled, members = np.arange(count, dtype=np.int32), np.empty(count + 1, np.int32)
     state, most, improved = 1, 0, False
     for attempt in range(_ROUNDS[1]):
         if not improved:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from loopclosure.features.hamming import distance_between
-from loopclosure.jit import inline, kernel
+from loopclosure.jit import inline, int64, kernel
 from loopclosure.verification.view import Extent, X, Y, is_still
 
 _CRISP = 40  # Bits. In a corridor, much stays at its pixel by chance, but does not look so alike.
@@ -13,7 +13,7 @@ _FINE, _COARSE = 24, 6  # Cells along a side of the image.
 
 @inline
 def _cell(geometry: np.ndarray, index: int, extent: Extent, side: int) -> tuple[int, int]:
-    row, column = np.int64(geometry[Y, index] * (side / extent[1])), np.int64(geometry[X, index] * (side / extent[0]))
+    row, column = int64(geometry[Y, index] * (side / extent[1])), int64(geometry[X, index] * (side / extent[0]))
     return min(max(row, 0), side - 1), min(max(column, 0), side - 1)
 
 

@@ -5,18 +5,19 @@ A poster, a door or a sign that two places share fills a few cells and leaves th
 
 import numpy as np
 
-from loopclosure.encoding import histogram_intersection, spatial_pyramid
-from loopclosure.jit import float_kernel
-from loopclosure.verification.view import View, X, Y
+from loopclosure.encoding.pyramid import fill_pyramid, find_cells, pyramid_length
+from loopclosure.jit import float_kernel, inline, int64
+from loopclosure.verification.view import Extent, X, Y
 
 _LEVELS = 3
+_BINS = pyramid_length(1, _LEVELS)
 
 
-@float_kernel
+@inline
 def _in_common_view(
-    own: np.ndarray, theirs: np.ndarray, geometry: np.ndarray, other: np.ndarray, width: float, height: float
+    own: np.ndarray, geometry: np.ndarray, usable: np.ndarray, theirs: np.ndarray, other: np.ndarray, extent: Extent
 ) -> np.ndarray:
-    """Which features the inliers' best-fitting similarity carries into the other image."""
+    """The usable features that the inliers' best-fitting similarity carries into the other image."""
     here = there = product = 0j
     energy = 0.0
     for i in range(len(own)):
@@ -24,16 +25,40 @@ def _in_common_view(
         here, there, product, energy = here + a, there + b, product + b * a.conjugate(), energy + abs(a) ** 2
     here, there = here / len(own), there / len(own)
     gain = (product / len(own) - there * here.conjugate()) / max(energy / len(own) - abs(here) ** 2, 1.0)
-    visible = np.empty(geometry.shape[1], np.bool_)
-    for i in range(len(visible)):
+    visible, count = np.empty(len(usable) + 1, np.int32), 0
+    for i in range(len(usable)):
         seen = gain * (complex(geometry[X, i], geometry[Y, i]) - here) + there
-        visible[i] = (seen.real > 0) & (seen.real < width) & (seen.imag > 0) & (seen.imag < height)
-    return visible
+        visible[count] = i
+        count += usable[i] & (seen.real > 0) & (seen.real < extent[0]) & (seen.imag > 0) & (seen.imag < extent[1])
+    return visible[:count]
 
 
-def layout_similarity(view: View, other: View, own: np.ndarray, theirs: np.ndarray, usable: np.ndarray) -> float:
-    """From 0 to 1: the intersection of the pyramids of `view`'s inliers `own` and of its features in common view."""
-    points, size = view.features.points, view.features.image_size
-    common = usable & _in_common_view(own, theirs, view.geometry, other.geometry, *other.extent)
-    inliers, features = points.take(own, axis=0), points.compress(common, axis=0)
-    return histogram_intersection(*(spatial_pyramid(each, None, size, levels=_LEVELS) for each in (inliers, features)))
+@inline
+def _pyramid(geometry: np.ndarray, chosen: np.ndarray, extent: Extent) -> np.ndarray:
+    points, cells = np.empty((len(chosen), 2), np.float32), np.empty(len(chosen), np.int32)
+    for i, index in enumerate(chosen):
+        points[i, 0], points[i, 1] = geometry[X, index], geometry[Y, index]
+    find_cells(points, extent[0], extent[1], 1 << _LEVELS, cells)
+    pyramid = np.zeros(_BINS, np.float32)
+    if len(chosen):
+        fill_pyramid(cells, np.zeros(len(chosen), np.int32), int64(1), int64(_LEVELS), pyramid)
+    return pyramid
+
+
+@float_kernel
+def layout_similarity(
+    own: np.ndarray,
+    geometry: np.ndarray,
+    extent: Extent,
+    usable: np.ndarray,
+    theirs: np.ndarray,
+    other: np.ndarray,
+    other_extent: Extent,
+) -> float:
+    """From 0 to 1: the intersection of the pyramids of one view's inliers `own` and of its features in common view."""
+    inliers = _pyramid(geometry, own, extent)
+    features = _pyramid(geometry, _in_common_view(own, geometry, usable, theirs, other, other_extent), extent)
+    shared = 0.0
+    for i in range(_BINS):
+        shared += min(inliers[i], features[i])
+    return shared

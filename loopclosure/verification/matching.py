@@ -4,7 +4,7 @@ import numpy as np
 
 from loopclosure.features.hamming import BLOCK, INDEX_BITS, INDEX_MASK, NOTHING, nearest_of_all, nearest_two
 from loopclosure.features.ordering import counting_order
-from loopclosure.jit import inline, kernel
+from loopclosure.jit import inline, int64, kernel
 from loopclosure.verification.view import ANGLE, View, is_still
 
 MAX_DISTANCE = 80
@@ -85,8 +85,8 @@ def match_along_roll(
     """
     bins, other_bins = _angle_bins(geometry[ANGLE]), _angle_bins(other_geometry[ANGLE])
     roll = _roll(codes, bins, geometry, others, other_bins, other_geometry) if oriented else 0
-    rows = counting_order(bins, _BINS)[0]
-    order, starts = counting_order(other_bins, _BINS)
+    rows = counting_order(bins, int64(_BINS))[0]
+    order, starts = counting_order(other_bins, int64(_BINS))
     count = len(order)
     twice_round = np.empty(2 * count, np.int32)
     for i in range(count):
@@ -98,4 +98,4 @@ def match_along_roll(
         end = first + (min(high - low + 2 * _WINDOW_BINS + 1, _BINS) if oriented else _BINS)
         spans[block, 0], spans[block, 1] = starts[first], starts[end % _BINS] + count * (end // _BINS)
     found = nearest_two(codes, rows, others, twice_round, spans)
-    return one_to_one(rows, found, count, MAX_DISTANCE, 2.0), roll * (360 / _BINS)
+    return one_to_one(rows, found, count, int64(MAX_DISTANCE), 2.0), roll * (360 / _BINS)

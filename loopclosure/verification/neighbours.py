@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from loopclosure.features.ordering import counting_order
-from loopclosure.jit import float_kernel
+from loopclosure.jit import float_kernel, int64
 from loopclosure.verification.view import SCALE, X, Y
 
 _WITNESSES = 4
@@ -24,7 +24,7 @@ def supported(pairs: np.ndarray, first: np.ndarray, second: np.ndarray, roll: fl
     bands = np.empty(count, np.int32)
     for i in range(count):
         bands[i] = min(max(first[Y, pairs[i, 0]] / _BAND, 0), 63)
-    order, starts = counting_order(bands, 64)
+    order, starts = counting_order(bands, int64(64))
     table = np.full((4, count + _CHUNK), 1e6, np.float32)
     cos, sin = math.cos(math.radians(roll)), math.sin(math.radians(roll))
     for i in range(count):
@@ -50,5 +50,5 @@ def supported(pairs: np.ndarray, first: np.ndarray, second: np.ndarray, roll: fl
             near = (apart > np.float32(_SAME_CORNER**2)) & (apart < reach * reach)
             witnesses += np.float32(near & (ex * ex + ey * ey < slack * slack + stretch * stretch * apart))
         kept[total, 0], kept[total, 1] = a, b
-        total += witnesses >= _WITNESSES
+        total += int(witnesses >= _WITNESSES)
     return kept[:total]

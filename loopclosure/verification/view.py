@@ -29,7 +29,7 @@ class View:
         unknown = np.zeros(len(features), np.float32)
         self.features = features
         self.extent = width * unit, height * unit
-        self.codes = np.require(binary_codes(features.descriptors), requirements="CW").view(np.uint32)
+        self.codes = np.require(binary_codes(features.descriptors), requirements=("C", "W")).view(np.uint32)
         self.geometry = _geometry(
             features.points,
             unknown if features.angles is None else features.angles,

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from itertools import islice
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,6 @@ from loopclosure.verification.view import MIN_FEATURES, View
 from loopclosure.vocabulary import Vocabulary
 
 _LEAST_FOR_ONE_FRAME = 40.0
-_RESTORED_AT_ONCE = 512
 
 
 class Description(NamedTuple):
@@ -103,7 +102,7 @@ class Recogniser:
             return Recognition(Reason.NO_CANDIDATE)
         # The most similar view of a place need not be the one that matches best.
         for place in search.places[:2]:
-            if place.agreement.score > search.places[0].agreement.score / 4:
+            if place.agreement.score > max(search.places[0].agreement.score, _LEAST_FOR_ONE_FRAME) / 4:
                 for slot in search.ranking.around(place.slot, 1, 1):
                     search.verify(slot)
         best, *others = search.places
@@ -157,8 +156,12 @@ class Recogniser:
         return self._head(self._track_of[key]) if key in self._track_of else None
 
     def commit(self, step: Step) -> None:
-        self.restore([(step.key, self._tracks.get(step.track, Track()).last_key, step.record)], 1)
+        self._index.add(*self._enter(step.key, self._tracks.get(step.track, Track()).last_key, step.record))
         self._tracks[step.track], self._track_of[step.key] = step.state, step.track
+
+    def _enter(self, key: int, previous_key: int | None, data: bytes) -> tuple[int, bytes | memoryview]:
+        record = Record.from_bytes(data)
+        return self._timeline.add(key, previous_key, record.blank, record.lookalike), record.bag
 
     def join(self, query_key: int, match_key: int) -> None:
         """Note an accepted loop. Visits that loops join are one place, and no rivals of each other."""
@@ -185,15 +188,7 @@ class Recogniser:
         self, rows: Iterable[tuple[int, int | None, bytes]], count: int, loops: Iterable[tuple[int, int]] = ()
     ) -> None:
         """Index `count` stored views, as (key, the same camera's previous key, record), and their loops' keys."""
-        rows = iter(rows)
-        while batch := list(islice(rows, _RESTORED_AT_ONCE)):
-            slots, bags = [], []
-            for key, previous_key, data in batch:
-                record = Record.from_bytes(data)
-                slots.append(self._timeline.add(key, previous_key, record.blank, record.lookalike))
-                bags.append(record.bag)
-            count -= len(batch)
-            self._index.add(slots, bags, count)
+        self._index.restore(starmap(self._enter, rows), count)
         for query_key, match_key in loops:
             self.join(query_key, match_key)
 

@@ -12,7 +12,6 @@ from loopclosure.retrieval.sequence import Evidence
 from loopclosure.retrieval.timeline import Timeline
 from loopclosure.retrieval.voting import plain_weights
 from loopclosure.verification.comparison import measure
-from loopclosure.verification.coverage import flatness, solidity
 from loopclosure.verification.view import View
 from loopclosure.vocabulary import Vocabulary
 
@@ -23,16 +22,15 @@ def warm_up(vocabulary: Vocabulary) -> None:
         found = extract_orb(noise, FeatureConfig(count=100))
         shifted = View(Features(found.points + 8, found.descriptors, found.image_size, found.angles, found.scales))
         view = View(found)
-        pairs = measure(view, shifted).pairs
-        solidity(pairs[:, 0].copy(), view.geometry, np.ones(len(view), bool))
-        flatness(pairs, view.geometry, shifted.geometry)
+        measure(view, shifted)
+        view.is_blank()
 
         kind = np.uint8 if vocabulary.is_binary else np.float32
         words = vocabulary.words(np.zeros((len(found), vocabulary.descriptor_length), kind))
         bag, timeline = Bag.of(found, view.codes, words), Timeline()
         index = InvertedFile(vocabulary, True, plain_weights())
         slot = timeline.add(0, None, False, 0.0)
-        index.add([slot], [bag.to_bytes()])
+        index.add(slot, bag.to_bytes())
         ranking = Ranking(timeline, index.similarities(bag, 1), slot, (), None)
         ranking.evidence(Evidence())
         ranking.around(slot, 1, 1)

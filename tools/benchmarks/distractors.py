@@ -1,0 +1,43 @@
+"""Endless made-up keyframes with the word statistics of real photographs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from loopclosure import Config, Features
+from loopclosure.features.extraction import extractor_for
+from loopclosure.features.image import resized
+from loopclosure.sources.images import is_image, read_image
+
+_SIZE = (640, 480)
+_TILES = 8  # A 4 x 2 grid.
+_CHANGED_BITS = 0.06
+
+
+def photographs(folders: list[Path]) -> list[Path]:
+    return sorted(path for folder in folders for path in folder.rglob("*") if is_image(path))
+
+
+def distractors(paths: list[Path], count: int = 1000) -> Iterator[Features]:
+    """Each takes every tile's features from another photograph, and changes some of their bits.
+
+    Words thus keep their frequencies, bursts, angles and places, and no two keyframes are alike.
+    """
+    extract, rng = extractor_for("orb", Config().features), np.random.default_rng(0)
+    found = [extract(resized(read_image(path), _SIZE)) for path in paths]
+    points, descriptors, angles, scales = (
+        np.concatenate([getattr(each, name) for each in found])
+        for name in ("points", "descriptors", "angles", "scales")
+    )
+    tiles = (points[:, 1] // 240 * 4 + points[:, 0] // 160).astype(int)
+    groups = np.repeat(np.arange(len(found)), [len(each) for each in found]) * _TILES + tiles
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups, minlength=len(found) * _TILES)))
+    noise = np.packbits(rng.random((65_536, 256)) < _CHANGED_BITS, axis=1)
+    while True:
+        chosen = rng.integers(len(found), size=(2, _TILES)) * _TILES + np.arange(_TILES)
+        # The second round of tiles only tops up a sparse first.
+        rows = np.resize(np.concatenate([members[group] for group in chosen.ravel()]), count)
+        start = rng.integers(len(noise) - count)
+        changed = descriptors.take(rows, 0) ^ noise[start : start + count]
+        yield Features.trusted(points.take(rows, 0), changed, _SIZE, angles[rows], scales[rows])

@@ -13,7 +13,7 @@ from loopclosure.results import Check, Reason
 from loopclosure.retrieval.sequence import Evidence
 
 _BEHIND, _AHEAD, _AHEAD_PER_MISS = 3, 5, 2  # Stored views within which a revisit's next match lies.
-_SURE_IN_BARS, _STRONG_IN_BARS = 8.0, 4.0
+_SURE_IN_BARS, _STRONG_IN_BARS, _FAIR_IN_BARS = 8.0, 4.0, 2.0
 _FOLLOWED = 3
 
 
@@ -46,7 +46,7 @@ class Decision:
             for revisit in track.revisits
             if revisit.match_key in slot_of
         ]
-        self._bar = 0.0
+        self._bars: dict[float, float] = {}
 
     def verify(self) -> None:
         """The best view of this frame, of the sequence and of each revisit; then a rival; then near misses."""
@@ -59,24 +59,30 @@ class Decision:
                 search.verify(max(window, key=ranking.similarities.item))
         search.verify_places(self._settings.places)
         if self._windows and not self._is_sure():
-            # Where words fail, as by night, the match is likeliest one step on for each keyframe.
+            # Where words fail, as by night, the match is likeliest one step on for each keyframe, or still the last.
             revisit = self._windows[0][0]
-            for slot in ranking.around(search.timeline.slot_of[revisit.match_key], 0, 1 + revisit.misses)[-1:]:
-                search.verify(slot)
-        if search.places and not self._is_sure() and search.places[0].agreement.score > self._bar / 2:
+            onward = ranking.around(search.timeline.slot_of[revisit.match_key], 0, 1 + revisit.misses)
+            if onward:
+                search.verify(onward[-1])
+                if not self._is_sure(_FAIR_IN_BARS):
+                    search.verify(onward[0])
+        if self._is_sure(0.5) and not self._is_sure():
             for slot in ranking.around(search.places[0].slot, 1, 1):
                 search.verify(slot)
 
-    def _is_sure(self) -> bool:
-        if not self._search.places:
-            return False
-        best = self._search.places[0]
-        self._bar = self._track.lookalikes.bar(self._search.timeline.lookalikes[best.slot]) * self._settings.strictness
-        return best.agreement.score >= _SURE_IN_BARS * self._bar
+    def _is_sure(self, bars: float = _SURE_IN_BARS) -> bool:
+        return bool(self._search.places) and self._search.places[0].agreement.score >= bars * self._bar
+
+    @property
+    def _bar(self) -> float:
+        """While this camera has seen little, what was learnt where the best place was stored stands in."""
+        prior = self._search.timeline.lookalikes[self._search.places[0].slot]
+        if prior not in self._bars:
+            self._bars[prior] = self._track.lookalikes.bar(prior) * self._settings.strictness
+        return self._bars[prior]
 
     def conclude(self) -> tuple[Recognition, Track]:
         search, track = self._search, self._track
-        self._is_sure()
         revisits: list[Revisit] = []
         arrived: dict[int, Revisit] = {}
         for revisit, window in self._windows:

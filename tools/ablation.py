@@ -3,21 +3,23 @@
 python -m tools.ablation SEQUENCES
 
 Each stage proposes one match and one score per frame, and gets the best threshold for each sequence. The truth
-tells it which frames are recent. The last column is the mean recall with a single threshold for all sequences.
+tells it which frames are recent. The last three columns are mean recalls: with no threshold, with a single one for all
+sequences, and with one that must also refuse the renderer's poster and warehouse.
 """
 
 import argparse
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from loopclosure import Config, Vocabulary
+from loopclosure import Config, Vocabulary, synthetic
 from loopclosure.encoding import tf_idf
 from loopclosure.evaluation.detections import Detections
-from loopclosure.evaluation.ground_truth import load_truth
+from loopclosure.evaluation.ground_truth import GroundTruth, from_labels, load_truth
 from loopclosure.evaluation.scoring import score
 from loopclosure.features.extraction import extractor_for
 from loopclosure.retrieval.index import Bag, InvertedFile
@@ -57,13 +59,13 @@ def verification_scores(query: View, match: View) -> dict[str, float]:
         "+ local filter": agreement.matches,
         "+ RANSAC": len(agreement.pairs),
         "+ pyramid of inliers": agreement.score,
+        "+ copy check": 0 if agreement.is_doubtful else agreement.score,
     }
 
 
-def propose(sequence: Path, vocabulary: Vocabulary) -> Proposals:
-    extract, truth = extractor_for("orb", Config().features), load_truth(sequence / "truth.npz")
-    views = [View(extract(image)) for _, image in frames_of(sequence)]
-    matrices = retrieval_scores(views, vocabulary)
+def propose(images: Iterable[np.ndarray], truth: GroundTruth) -> Proposals:
+    views = [View(features) for features in map(extractor_for("orb", Config().features), images)]
+    matrices = retrieval_scores(views, Vocabulary.default())
     proposals: Proposals = defaultdict(list)
     timeline, evidence = Timeline(), Evidence()
     for query in range(1, len(views)):
@@ -86,24 +88,30 @@ def propose(sequence: Path, vocabulary: Vocabulary) -> Proposals:
     return proposals
 
 
+def above(proposed: list[tuple[int, int, float]], bar: float) -> Detections:
+    queries, matches, scores = map(np.array, zip(*proposed, strict=True))
+    return Detections(queries, matches, scores, scores > bar)
+
+
+def highest_false(cases: list[tuple[Proposals, GroundTruth]], stage: str) -> float:
+    found = ((above(proposals[stage], 0), truth) for proposals, truth in cases)
+    return max(each.score[truth.label(each.query, each.match) == Label.FALSE].max(initial=0) for each, truth in found)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sequences", type=Path)
     sequences = sequences_in(parser.parse_args().sequences)
-    proposals = [propose(sequence, Vocabulary.default()) for sequence in sequences]
     truths = [load_truth(sequence / "truth.npz") for sequence in sequences]
-    print_header("stage", [*sequences, Path("one threshold")])
-    for stage in proposals[0]:
-        found = [Detections(*zip(*each[stage], strict=True), accepted=[True] * len(each[stage])) for each in proposals]
-        pairs = list(zip(found, truths, strict=True))
-        bar = max(
-            each.score[truth.label(each.query, each.match) == Label.FALSE].max(initial=0) for each, truth in pairs
-        )
-        shared = [
-            score(Detections(each.query, each.match, each.score, each.score > bar), truth) for each, truth in pairs
-        ]
-        tuned = (f"{score(*pair).best_recall:.0f}" for pair in pairs)
-        print_row(stage, *tuned, f"{np.mean([each.recall for each in shared]):.0f}")
+    real = [(propose(dict(frames_of(path)).values(), truth), truth) for path, truth in zip(sequences, truths, strict=True)]
+    walks = [(walk.images(), from_labels(walk.truth())) for walk in (synthetic.poster_rooms(), synthetic.warehouse())]
+    copies = [(propose(images, truth), truth) for images, truth in walks]
+    print_header("stage", [*(path.name for path in sequences), "first choice", "one threshold", "with copies"])
+    for stage in real[0][0]:
+        bars = -1, highest_false(real, stage), highest_false(real + copies, stage)
+        tuned = [score(above(proposals[stage], 0), truth).best_recall for proposals, truth in real]
+        shared = [np.mean([score(above(each[stage], bar), truth).recall for each, truth in real]) for bar in bars]
+        print_row(stage, *(f"{recall:.0f}" for recall in tuned + shared))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ with the frame rate halved, and with the images darkened and blurred. Exits with
 import argparse
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -47,23 +48,27 @@ def blurred(frames: Frames) -> Frames:
 
 
 def score_sequence(detector: LoopDetector, sequence: Path, change: Callable[[Frames], Frames] = iter) -> Score:
+    """A loop with what the detector's map held before is false."""
     loops, keyframes = [], {}
     for position, image in change(frames_of(sequence)):
         loops += detector.add(image, id=position).loops
         keyframes[position] = None
     loops += detector.flush()
+    strays = sum(loop.match_session != detector.session for loop in loops)
+    loops = [loop for loop in loops if loop.match_session == detector.session]
     columns = ([getattr(loop, name) for loop in loops] for name in ("query_id", "match_id", "score"))
     found = Detections(*columns, accepted=[True] * len(loops), keyframes=keyframes)
-    return score(found, load_truth(sequence / "truth.npz"))
+    scored = score(found, load_truth(sequence / "truth.npz"))
+    return replace(scored, false=scored.false + strays)
 
 
 def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def print_header(first: str, sequences: list[Path]) -> None:
-    print_row(first, *(sequence.name for sequence in sequences))
-    print("|---" * (len(sequences) + 1) + "|")
+def print_header(first: str, columns: list[str]) -> None:
+    print_row(first, *columns)
+    print("|---" * (len(columns) + 1) + "|")
 
 
 def main() -> None:
@@ -78,7 +83,7 @@ def main() -> None:
     rows += [(path.stem, {"vocabulary": path}, iter) for path in arguments.vocabulary]
     rows += [(Path(config).stem, {"config": config}, iter) for config in arguments.config]
     sequences, false = sequences_in(arguments.sequences), 0
-    print_header("recall (false, recent)", sequences)
+    print_header("recall (false, recent)", [sequence.name for sequence in sequences])
     for name, options, change in rows:
         scores = [score_sequence(LoopDetector(**options), sequence, change) for sequence in sequences]
         print_row(name, *(f"{each.keyframe_recall:.1f} ({each.false}, {each.recent})" for each in scores))

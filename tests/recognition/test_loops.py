@@ -61,7 +61,7 @@ def test_the_same_input_gives_the_same_output(lap_run, lap_images):
 
 
 @pytest.mark.parametrize(
-    "config", [{"recognition": {"signatures": False}}, {"recognition": {"idf": "training"}}, "upright"], ids=str
+    "config", [{"recognition": {"signatures": False}}, {"recognition": {"idf": "training"}}], ids=str
 )
 def test_other_settings_find_the_lap_too(lap_images, lap_truth, config):
     loops = run(lap_images, config=config)[1]

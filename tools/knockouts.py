@@ -31,7 +31,11 @@ KNOCKOUTS = {
     ],
     "the check for holes": [(Agreement, "expected_solidity", -1.0)],
     "the learnt bar": [(Lookalikes, "level", lambda *_: 0.0)],
-    "evidence from several keyframes": [(revisit, "_TO_CONFIRM", np.inf), (revisit, "_TO_CONTINUE", np.inf)],
+    "evidence from several keyframes": [
+        (revisit, "_TO_CONFIRM", np.inf),
+        (revisit, "_TO_CONTINUE", np.inf),
+        (revisit, "MAX_HELD", 1),
+    ],
 }
 
 
@@ -40,7 +44,8 @@ def main() -> None:
     parser.add_argument("sequences", type=Path)
     sequences = sequences_in(parser.parse_args().sequences)
     with tempfile.TemporaryDirectory() as folder:
-        sequences += [walk().save(Path(folder, walk.__name__)) for walk in (synthetic.poster_rooms, synthetic.warehouse)]
+        walks = {"poster": synthetic.poster_rooms(), "warehouse": synthetic.warehouse()[::2]}
+        sequences += [walk.save(Path(folder, name)) for name, walk in walks.items()]
         print_header("recall (false) without", [sequence.name for sequence in sequences])
         for name, patches in KNOCKOUTS.items():
             with ExitStack() as stack:

@@ -5,8 +5,9 @@ import pytest
 
 from loopclosure import Reason
 from loopclosure.detector.recognition import Comparison
+from loopclosure.detector.recognition.claim import Claim
 from loopclosure.detector.recognition.lookalikes import FLOOR, Lookalikes
-from loopclosure.detector.recognition.revisit import Claim, Revisit
+from loopclosure.detector.recognition.revisit import Revisit
 from loopclosure.verification.agreement import Agreement
 
 
@@ -49,7 +50,9 @@ def test_repeating_poor_evidence_does_not_confirm_it(why_not):
 
 
 def test_a_weak_match_stands_only_between_good_ones():
-    assert follow([200, 2, None, 200]) == [0, 1, 3]
+    assert follow([200, 8, None, 200]) == [0, 1, 3]
+    assert follow([200, 8, None]) == [0]
+    assert follow([200, 5, None, 200]) == [0, 3]  # Ten inliers may be chance.
     assert follow([7, None, 200]) == [2]
 
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.config import Config
+from loopclosure.detector.recognition.claim import Claim
 from loopclosure.detector.recognition.findings import Comparison, Recognition
 from loopclosure.detector.recognition.lookalikes import UNKNOWN, Lookalikes
 from loopclosure.detector.recognition.records import Record
-from loopclosure.detector.recognition.revisit import Claim
 from loopclosure.detector.recognition.search import Search
 from loopclosure.detector.recognition.tracking import Decision, Track
 from loopclosure.detector.recognition.warm_up import warm_up

@@ -9,49 +9,33 @@ from collections.abc import Callable
 from itertools import dropwhile
 from typing import NamedTuple
 
+from loopclosure.detector.recognition.claim import Claim
 from loopclosure.detector.recognition.findings import Comparison
 from loopclosure.detector.recognition.lookalikes import FLOOR
 from loopclosure.results import Check, Reason
-from loopclosure.verification.agreement import WHOLE_LAYOUT, Agreement
+from loopclosure.verification.agreement import WHOLE_LAYOUT
 
 MAX_HELD = 30
-# Bits.
-_TO_CONFIRM, _PER_DOUBLED_BAR, _TO_CONTINUE = 8.0, 2.0, 1.5
-_MOST, _MISS, _COPY = 4.0, -0.7, -1.5
-_DEBT, _DISPROVED, _LEAST = -2.0, -6.0, -10.0
-_TO_OUTLIVE_A_MISS, _MOST_FROM_DOUBTFUL = 2.0, 3.0
-_DOUBTFUL_SHARE = 0.4
+_PATIENCE = 10  # Keyframes without evidence that a revisit outlives.
+_LEAST_INLIERS = 15  # Unrelated views reach fewer by chance.
+
+# Evidence, in bits.
+_TO_CONFIRM, _PER_DOUBLED_BAR = 8.0, 2.0  # Where look-alikes are strong, their runs are long too.
+_TO_CONTINUE = 1.5
+_TO_OUTLIVE_A_MISS = 2.0
+_MOST, _MISS, _COPY = 4.0, -0.7, -1.5  # From one keyframe.
+_PLAIN = 3.0  # A confirmed revisit takes this much without asking whether the view is new.
+_DEBT = -2.0  # Misses take the sum no lower, but copies do.
+_DISPROVED, _LEAST = -6.0, -10.0
+_DOUBTFUL_SHARE, _MOST_FROM_DOUBTFUL = 0.4, 3.0
+
 # Scores.
-_ALONE, _ALONE_AT_MOST, _ALONE_IN_BARS = 80.0, 110.0, 8.0
-_RIVAL_MARGIN, _EQUALLY_GOOD, _NEARLY_BEST = 1.2, 0.6, 0.8
+_ALONE = 80.0
+_NEARLY_BEST = 0.8
 _TRACKED_BAR = 0.6  # A confirmed revisit tests one place, not the luckiest of the whole map.
 _BRACKETED = 0.6  # Of that: a match this weak proves nothing, but stands if good ones follow.
 # A revisit that has parted from the old path still sees its horizon. That is no evidence for going on.
 _FADED, _FADING, _FAINT = 0.08, 0.93, 12.0
-_PATIENCE = 10  # Keyframes without evidence that a revisit outlives.
-
-
-class Claim(NamedTuple):
-    """A keyframe's best view of one place, the best score of any other place, and the environment's bar."""
-
-    sighting: Comparison
-    agreement: Agreement
-    rival: float
-    bar: float
-    strictness: float
-
-    @property
-    def is_ambiguous(self) -> bool:
-        return self.agreement.score > 2 * self.bar and self.rival > _EQUALLY_GOOD * self.agreement.score
-
-    def bits(self, bar: float) -> float:
-        return math.log2(self.agreement.score / max(bar, _RIVAL_MARGIN * self.rival))
-
-    def needed_alone(self, least: float) -> float:
-        return max(least * self.strictness, min(_ALONE_IN_BARS * self.bar, _ALONE_AT_MOST * self.strictness))
-
-    def stands_alone(self, least: float) -> bool:
-        return self.agreement.score >= self.needed_alone(least) and not self.agreement.is_doubtful
 
 
 class Revisit(NamedTuple):
@@ -111,10 +95,11 @@ class Revisit(NamedTuple):
         is_known = self.confirmed and not self.misses and agreement.score >= _NEARLY_BEST * claim.rival
         is_best, ambiguous = is_known or agreement.score >= claim.rival, claim.is_ambiguous and not is_known
         holds = is_best and not ambiguous and agreement.score >= (_BRACKETED * bar if self.confirmed else bar)
+        holds = holds and len(agreement.pairs) >= _LEAST_INLIERS
         alone = holds and claim.stands_alone(_ALONE) and claim.rival < agreement.score / 4
         alone = alone and (not self.tainted or agreement.layout >= WHOLE_LAYOUT)
         gain = self._gain(claim, claim.bits(max(bar, min(_FADED * self.peak, _FAINT))))
-        weight = 1.0 if alone or gain <= 0 or (self.confirmed and gain >= 3) else novelty(self.counted_key)
+        weight = 1.0 if alone or gain <= 0 or (self.confirmed and gain >= _PLAIN) else novelty(self.counted_key)
         evidence = max(self.evidence + gain, _LEAST) if agreement.is_copy else self._after(gain * weight)
         confirmed = self.confirmed and evidence > _DISPROVED
         held = (*self.held, sighting)[-MAX_HELD:] if holds else self.held
@@ -137,7 +122,7 @@ class Revisit(NamedTuple):
             # The faintest matches before a revisit are of the horizon, seen from afar.
             held = held if confirmed else tuple(dropwhile(lambda each: each.score < 2 * FLOOR, held))
             revisit = revisit._replace(evidence=0.0, confirmed=True, tainted=False, held=())
-            return Outcome(revisit, held, Reason.ACCEPTED if holds else Reason.WEAK, checks)
+            return Outcome(revisit, held, Reason.ACCEPTED if sighting in held else Reason.WEAK, checks)
         reason = Reason.HELD if holds and not revisit.is_over else agreement.fault or Reason.WEAK
         return Outcome(revisit, (), Reason.AMBIGUOUS if ambiguous else reason, checks)
 
@@ -145,6 +130,10 @@ class Revisit(NamedTuple):
         """Two revisits have arrived at one place."""
         held = {each.query_key: each for each in (*other.held, *self.held)} if not other.tainted else {}
         return self._replace(held=tuple(held[key] for key in sorted(held, key=lambda key: key or 0)) or self.held)
+
+    def without(self, query_keys: set[int | None]) -> "Revisit":
+        """Another revisit has released these keyframes."""
+        return self._replace(held=tuple(each for each in self.held if each.query_key not in query_keys))
 
     def at_the_end(self) -> tuple[Comparison, ...]:
         """What may be released when no more keyframes will come."""

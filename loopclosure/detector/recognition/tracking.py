@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from loopclosure.config.recognition import RecognitionConfig
+from loopclosure.detector.recognition.claim import Claim
 from loopclosure.detector.recognition.findings import Comparison, Recognition
 from loopclosure.detector.recognition.lookalikes import Lookalikes
-from loopclosure.detector.recognition.revisit import Claim, Outcome, Revisit
+from loopclosure.detector.recognition.revisit import Outcome, Revisit
 from loopclosure.detector.recognition.search import Place, Search
 from loopclosure.results import Check, Reason
 from loopclosure.retrieval.sequence import Evidence
@@ -83,36 +84,40 @@ class Decision:
 
     def conclude(self) -> tuple[Recognition, Track]:
         search, track = self._search, self._track
-        revisits: list[Revisit] = []
+        outcomes, missed = self._follow()
+        released = {each.query_key: each for outcome in outcomes.values() for each in outcome.released}
+        revisits = [each for each in missed + [outcome.revisit for outcome in outcomes.values()] if not each.is_over]
+        revisits.sort(key=lambda each: (not each.confirmed, each.misses, -each.evidence))
+        revisits = [each.without(set(released)) for each in revisits[:_FOLLOWED]]
+
+        comparisons = [self._explained(place, outcomes.get(rank)) for rank, place in enumerate(search.places)]
+        comparisons.sort(key=lambda each: (each.reason is not Reason.ACCEPTED, each.reason is not Reason.HELD))
+        reason = comparisons[0].reason if comparisons else Reason.NO_CANDIDATE
+        alive = {*released, *(each.query_key for revisit in revisits for each in revisit.held)}
+        if reason is Reason.HELD and search.key not in alive:
+            reason = Reason.UNCONFIRMED
+        lost = [(revisit, each) for revisit in track.revisits for each in revisit.held if each.query_key not in alive]
+        expired = tuple({each.query_key: None for _, each in lost if each.query_key is not None})
+        sightings = tuple(replace(each, reason=Reason.ACCEPTED) for each in released.values())
+
+        # What was held and never confirmed was a look-alike after all.
+        samples = [each.score for revisit, each in lost if not revisit.confirmed] + self._lookalike(outcomes.get(0))
+        track = Track(search.key, self._evidence, track.lookalikes.including(samples), tuple(revisits))
+        return Recognition(reason, sightings, tuple(comparisons), expired), track
+
+    def _follow(self) -> tuple[dict[int, Outcome], list[Revisit]]:
+        """The outcome for each place, by rank, that continues or starts a revisit; and the revisits that found none."""
+        places, missed = self._search.places, []
         arrived: dict[int, Revisit] = {}
         for revisit, window in self._windows:
             rank = self._rank_continuing(revisit, window)
             if rank is None:
-                revisits.append(revisit.missed())
+                missed.append(revisit.missed())
             else:
                 arrived[rank] = arrived[rank].absorbing(revisit) if rank in arrived else revisit
-        outcomes = {rank: self._extend(revisit, search.places[rank]) for rank, revisit in arrived.items()}
-        comparisons = [search.comparison(place) for place in search.places]
-        if comparisons and 0 not in outcomes and comparisons[0].score > self._bar:
-            outcomes[0] = self._extend(Revisit(comparisons[0].match_key), search.places[0])
-        revisits += [outcome.revisit for outcome in outcomes.values()]
-        revisits = [revisit for revisit in revisits if not revisit.is_over]
-        revisits = sorted(revisits, key=lambda each: (not each.confirmed, each.misses, -each.evidence))[:_FOLLOWED]
-        sightings = tuple(replace(each, reason=Reason.ACCEPTED) for done in outcomes.values() for each in done.released)
-        comparisons = [self._explained(each, outcomes.get(rank)) for rank, each in enumerate(comparisons)]
-        comparisons.sort(key=lambda each: (each.reason is not Reason.ACCEPTED, each.reason is not Reason.HELD))
-        reason = comparisons[0].reason if comparisons else Reason.NO_CANDIDATE
-
-        waiting = {each.query_key for revisit in revisits for each in revisit.held}
-        if reason is Reason.HELD and search.key not in waiting:
-            reason = Reason.UNCONFIRMED
-        waiting.update(each.query_key for each in sightings)
-        lost = [(revisit, each) for revisit in track.revisits for each in revisit.held if each.query_key not in waiting]
-        expired = tuple(each.query_key for _, each in lost if each.query_key is not None)
-        samples = [each.score for revisit, each in lost if not revisit.confirmed]
-        lookalikes = track.lookalikes.including(samples + self._lookalike(outcomes.get(0)))
-        recognition = Recognition(reason, sightings, tuple(comparisons), expired)
-        return recognition, Track(search.key, self._evidence, lookalikes, tuple(revisits))
+        if places and 0 not in arrived and places[0].agreement.score > self._bar:
+            arrived[0] = Revisit(self._search.timeline.keys[places[0].slot])
+        return {rank: self._extend(revisit, places[rank]) for rank, revisit in arrived.items()}, missed
 
     def _rank_continuing(self, revisit: Revisit, window: list[int]) -> int | None:
         """Which verified place follows on from a revisit's last match, on that visit to it or another."""
@@ -139,7 +144,8 @@ class Decision:
         claim = Claim(sighting, place.agreement, search.rival_of(place), self._bar, self._settings.strictness)
         return revisit.extended(claim, search.novelty)
 
-    def _explained(self, found: Comparison, outcome: Outcome | None) -> Comparison:
+    def _explained(self, place: Place, outcome: Outcome | None) -> Comparison:
+        found = self._search.comparison(place)
         if outcome is None:
             return replace(found, checks=(*found.checks, Check("score", found.score, self._bar)))
         return replace(found, reason=outcome.reason, checks=found.checks + outcome.checks)

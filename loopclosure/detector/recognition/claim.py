@@ -1,0 +1,36 @@
+"""What one keyframe says about one place, before any other keyframe is asked."""
+
+import math
+from typing import NamedTuple
+
+from loopclosure.detector.recognition.findings import Comparison
+from loopclosure.verification.agreement import Agreement
+
+_RIVAL_MARGIN = 1.2
+_EQUALLY_GOOD = 0.6  # A rival with this share of the score makes a claim ambiguous.
+_ALONE_IN_BARS = 8.0
+_ALONE_AT_MOST = 110.0  # Twice what look-alikes score. In a small room, true overlaps push the bar higher than that.
+
+
+class Claim(NamedTuple):
+    """A keyframe's best view of one place, the best score of any other place, and the environment's bar."""
+
+    sighting: Comparison
+    agreement: Agreement
+    rival: float
+    bar: float
+    strictness: float
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.agreement.score > 2 * self.bar and self.rival > _EQUALLY_GOOD * self.agreement.score
+
+    def bits(self, bar: float) -> float:
+        """The evidence: how many times the score doubles a bar, or the rival if that is higher."""
+        return math.log2(self.agreement.score / max(bar, _RIVAL_MARGIN * self.rival))
+
+    def needed_alone(self, least: float) -> float:
+        return max(least * self.strictness, min(_ALONE_IN_BARS * self.bar, _ALONE_AT_MOST * self.strictness))
+
+    def stands_alone(self, least: float) -> bool:
+        return self.agreement.score >= self.needed_alone(least) and not self.agreement.is_doubtful

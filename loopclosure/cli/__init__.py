@@ -1,15 +1,20 @@
 """The `loopclosure` command: arguments in, messages out."""
 
-import logging
+import atexit
+import gc
+import os
 import pkgutil
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
 from loopclosure.cli import commands
-from loopclosure.cli.console import err
+from loopclosure.cli.console import err, out, printed_log
 from loopclosure.errors import LoopClosureError
+
+_GARBAGE_THRESHOLDS = (2000, 20, 100)
 
 app = typer.Typer(
     help="Visual loop closure for SLAM.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -18,20 +23,39 @@ for module in pkgutil.iter_modules(commands.__path__):
     app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
 
 
-class _ConsoleHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        err.print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        out.print(f"loopclosure {version('loopclosure')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _own_the_process() -> None:
+    # OpenCV and FFmpeg would add their own lines to each of our errors.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # Numba's imports make a great many lasting objects. Searching them for garbage, on the way and at exit, is wasted.
+    gc.set_threshold(*_GARBAGE_THRESHOLDS)
+    atexit.register(gc.freeze)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    logger = logging.getLogger("loopclosure")
-    logger.setLevel(logging.INFO)
-    handler = _ConsoleHandler()
-    logger.addHandler(handler)
+    """Without `arguments`, this is the process's command."""
+    if arguments is None:
+        _own_the_process()
     try:
-        app(arguments, prog_name="loopclosure")
+        with printed_log():
+            app(arguments, prog_name="loopclosure")
     except (LoopClosureError, OSError) as error:
         err.print("error: " + " ".join(str(error).splitlines()))
         sys.exit(1)
-    finally:
-        logger.removeHandler(handler)

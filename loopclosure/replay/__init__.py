@@ -58,13 +58,13 @@ def replay(
         feed = stack.enter_context(closing(open_feed(source, config)))
         summary.description, summary.notes = feed.findings.description, feed.findings.notes
         summary.notes[:0] = notes
-        for name, text in summary.description.items():
-            logger.info("%-9s %s", name, text)
         _make_folder(out, stack)
         # An existing map has a vocabulary of its own.
         words = vocabulary or (None if map and Path(map).exists() else feed.vocabulary)
         recording = None if localize else source.resolve().name
         detector = stack.enter_context(LoopDetector(words, config, feed.camera, map, localize, recording))
+        for name, text in summary.description.items():
+            logger.info("%-9s %s", name, text)
         summary.session, summary.camera = detector.session, feed.camera.to_dict() if feed.camera else None
         session = Session(feed, detector, stack.enter_context(RunReport(out)), summary)
         session.run(threads or min(cores(), _MOST_USEFUL_THREADS), progress)

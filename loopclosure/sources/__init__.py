@@ -14,7 +14,7 @@ from loopclosure.sources.layouts import recognise_layout
 from loopclosure.sources.source import Source
 from loopclosure.sources.video import VIDEO_SUFFIXES, VideoSource
 
-__all__ = ["Frame", "Source", "is_recording", "open_source"]
+__all__ = ["Frame", "Source", "open_source"]
 
 
 def open_source(path: str | os.PathLike[str], options: SourceConfig | None = None, colour: bool = False) -> Source:
@@ -33,7 +33,7 @@ def open_source(path: str | os.PathLike[str], options: SourceConfig | None = Non
     elif bag_files(path):
         source = BagSource(path, options, colour)
     elif path.is_dir():
-        raise SourceError(f"{path} holds no images ({', '.join(IMAGE_SUFFIXES)}) and no bag")
+        raise SourceError(f"{path} holds no images ({', '.join(IMAGE_SUFFIXES)}) and no bag{_hint(path)}")
     elif path.suffix.lower() in VIDEO_SUFFIXES:
         source = VideoSource(path, options, colour)
     else:
@@ -46,6 +46,8 @@ def open_source(path: str | os.PathLike[str], options: SourceConfig | None = Non
     return source
 
 
-def is_recording(path: Path) -> bool:
-    """Whether a path is a bag, a folder with a bag's files, or a video."""
-    return path.exists() and (path.suffix.lower() in VIDEO_SUFFIXES or bool(bag_files(path)))
+def _hint(folder: Path) -> str:
+    """People often name the folder above the recording."""
+    visible = (child for child in sorted(folder.iterdir()) if not child.name.startswith("."))
+    inner = next((child for child in visible if child.is_dir() or child.suffix.lower() in VIDEO_SUFFIXES), None)
+    return f"; name one recording in it, such as {inner}" if inner else ""

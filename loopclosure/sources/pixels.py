@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from loopclosure.errors import SourceError
+from loopclosure.sources.levels import Levels
 
 MAX_PIXELS = 80_000_000
 MAX_MESSAGE_BYTES = 2**29
@@ -35,6 +36,8 @@ def decode_picture(data: bytes, colour: bool = False) -> np.ndarray:
         raise SourceError(f"the image is beyond the limit of {MAX_PIXELS:,} pixels") from None
     except (OSError, ValueError):
         raise SourceError("not a whole JPEG, PNG, PNM, BMP, TIFF or WebP picture") from None
+    if data.startswith(b"\x89PNG") and data.rfind(b"IEND") < 0:  # libpng would print its own error.
+        raise SourceError("the picture is cut short")
     # A JPEG stores its luma as a plane of its own, so the colour planes need no decoding.
     channels = cv2.IMREAD_GRAYSCALE if is_jpeg(data) and not colour else cv2.IMREAD_ANYCOLOR
     try:
@@ -46,16 +49,10 @@ def decode_picture(data: bytes, colour: bool = False) -> np.ndarray:
     return pixels
 
 
-def significant_bits(pixels: np.ndarray) -> int:
-    """16-bit images hold 8, 10, 12, 14 or 16 bits, and do not say which."""
-    bits = int(pixels.max()).bit_length() if pixels.dtype == np.uint16 else 8
-    return max(bits + bits % 2, 8)
-
-
-def to_image(pixels: np.ndarray, colour: bool = False, least_bits: int = 8) -> np.ndarray:
-    """A writable 8-bit image. `least_bits` keeps a dark frame of a deep camera from being stretched."""
+def to_image(pixels: np.ndarray, colour: bool = False, levels: Levels | None = None) -> np.ndarray:
+    """A writable 8-bit image. `levels` are the camera's, if an earlier image has told them."""
     if pixels.dtype == np.uint16:
-        pixels = (pixels >> (max(significant_bits(pixels), least_bits) - 8)).astype(np.uint8)
+        pixels = (levels or Levels.of(pixels)).reduce(pixels)
     elif pixels.dtype != np.uint8:
         raise SourceError(f"a camera image must have 8 or 16 bits, not {pixels.dtype}")
     if pixels.ndim == 3 and not colour:

@@ -15,7 +15,8 @@ from loopclosure.errors import CalibrationError, SourceError
 from loopclosure.sources.attachments import NONE, Attachments
 from loopclosure.sources.findings import Findings
 from loopclosure.sources.frame import Frame, Packet
-from loopclosure.sources.pixels import MILLIMETRES, fitted_depth, significant_bits, to_image
+from loopclosure.sources.levels import Levels
+from loopclosure.sources.pixels import MILLIMETRES, fitted_depth, to_image
 from loopclosure.sources.tf import CAMERA
 
 
@@ -34,7 +35,7 @@ class Source(Findings, ABC):
         self.count: int | None = None
         self.size = (0, 0)
         self._attached = Attachments(options, self.description)
-        self._bits = 8
+        self._levels = Levels()
         self._failed_companions: set[str] = set()
 
     @abstractmethod
@@ -95,7 +96,7 @@ class Source(Findings, ABC):
 
     def decode(self, packet: Packet) -> Frame:
         """The frame without its depth and right image. Thread-safe."""
-        image = to_image(packet.image(), self.colour, self._bits)
+        image = to_image(packet.image(), self.colour, self._levels)
         self._check_size(0, image)
         return Frame(packet.position, packet.stamp_ns, packet.name, image, odometry=packet.odometry)
 
@@ -119,7 +120,7 @@ class Source(Findings, ABC):
 
     def _fit_right(self, pixels: np.ndarray, _left: np.ndarray) -> np.ndarray:
         self._check_size(1, pixels)
-        return to_image(pixels, least_bits=self._bits)
+        return to_image(pixels, levels=self._levels)
 
     @staticmethod
     def _fit_depth(depth: np.ndarray, image: np.ndarray) -> np.ndarray:
@@ -135,7 +136,7 @@ class Source(Findings, ABC):
             except SourceError as error:
                 cause = cause or f"{packet.name}: {error}"
                 continue
-            self.size, self._bits = pixels.shape[1::-1], significant_bits(pixels)
+            self.size, self._levels = pixels.shape[1::-1], Levels.of(pixels)
             return
         raise SourceError(f"{self.path} has no readable image" + (f" ({cause})" if cause else ""))
 

@@ -13,6 +13,7 @@ _TRANSPORT = re.compile(r"/(compressed|compressedDepth)$")
 _STEREO_WORDS = (("left", "right"), ("cam0", "cam1"), ("infra1", "infra2"), ("fisheye1", "fisheye2"))
 _DERIVED = {"debug", "annotated", "overlay", "disparity", "segmentation", "mask", "confidence", "preview", "thumbnail"}
 _INFRARED = {"ir", "infra", "infrared"}
+_FULL_SHARE = 0.8
 
 
 def words(topic: str) -> set[str]:
@@ -55,8 +56,8 @@ def right_of(topic: str, topics: Iterable[str]) -> str | None:
     return next((other for other in topics if other in partners), None)
 
 
-def choose_camera(samples: Mapping[str, Any]) -> str:
-    """The one sensible camera among image topics, each with a message."""
+def choose_camera(samples: Mapping[str, Any], counts: Mapping[str, int] | None = None) -> str:
+    """The one sensible camera among image topics, each with a message and, in a bag, their number."""
     candidates = list(samples)
     rights = {right_of(topic, candidates) for topic in candidates}
     for unwanted in (
@@ -67,6 +68,9 @@ def choose_camera(samples: Mapping[str, Any]) -> str:
         candidates = [topic for topic in candidates if not unwanted(topic)] or candidates
     if len({_camera_name(topic, samples[topic]) for topic in candidates}) > 1:
         raise SourceError(f"there are several cameras; choose one with --topic: {', '.join(samples)}")
+    if counts:  # A stream that is made on demand may have run for only a part of the recording.
+        most = max(counts[topic] for topic in candidates)
+        candidates = [topic for topic in candidates if counts[topic] >= _FULL_SHARE * most]
     # Of one camera's streams, the rectified one is what its depth is registered to.
     return min(candidates, key=lambda topic: (not is_rectified(topic), hasattr(samples[topic], "format"), topic))
 

@@ -17,7 +17,10 @@ from loopclosure.sources.frame import Packet
 from loopclosure.sources.pixels import check_image_size
 from loopclosure.sources.source import Source
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".ts", ".wmv", ".h264")
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".flv"),
+    *(".ogv", ".3gp", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
+)
 # Containers without an index only estimate their number of frames.
 _CLAIMED_SHARE = 0.98
 

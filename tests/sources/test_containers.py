@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from loopclosure.errors import LoopClosureError, SourceError
-from loopclosure.sources import is_recording, open_source
+from loopclosure.sources import open_source
 from loopclosure.sources.bags import bag as bag_module
 from tests.sources.bagging import (
     CONTAINERS,
@@ -47,7 +47,7 @@ def test_every_container(container, tmp_path):
         assert [(frame.position, frame.stamp_ns) for frame in source] == [(i, EPOCH + i * SECOND) for i in range(20)]
         assert (source.count, source.partial, source.duration()) == (20, None, 19)
         assert [number_of(frame.image) for frame in source.fetch([7, 3])] == [3, 7]
-    assert is_recording(path) and read(storage_file(path))[0] == list(range(20))
+    assert read(storage_file(path))[0] == list(range(20))
     if path.is_dir():
         (path / "screenshot.png").touch()
         assert read(path)[0] == read(path / "metadata.yaml")[0] == list(range(20))

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loopclosure.errors import SourceError
+from loopclosure.sources.levels import Levels
 from loopclosure.sources.messages import decode_depth, decode_image, stamp_of
 from loopclosure.sources.pixels import to_image
 from tests.sources.bagging import BAYER, LOSSLESS, messages_for, numbered, picture, rvl
@@ -69,7 +70,25 @@ def test_a_planar_step_may_count_the_chroma():
 
 
 def test_a_dark_frame_of_a_deep_camera_stays_dark():
-    assert to_image(np.full((4, 4), 160, np.uint16), least_bits=12).max() == 10
+    assert to_image(np.full((4, 4), 160, np.uint16), levels=Levels(12)).max() == 10
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12])
+def test_stuck_pixels_do_not_darken_a_deep_image(lap_images, bits):
+    pixels = lap_images[0].astype(np.uint16) << (bits - 8)
+    pixels[0, :8] = 65535
+    assert np.array_equal(to_image(pixels)[1:], lap_images[0][1:])
+
+
+def test_a_thermal_image_keeps_its_contrast(lap_images):
+    levels = Levels.of(2 * lap_images[0].astype(np.uint16) + 7500)
+    image = to_image(2 * lap_images[9].astype(np.uint16) + 8100, levels=levels)
+    assert image.std() >= 0.95 * lap_images[9].std()
+    assert np.corrcoef(image.ravel(), lap_images[9].ravel())[0, 1] > 0.999
+
+
+def test_the_noise_of_a_covered_deep_camera_is_not_stretched():
+    assert to_image(np.random.default_rng(0).normal(4096, 100, (240, 320)).astype(np.uint16)).std() < 2
 
 
 @pytest.mark.parametrize(

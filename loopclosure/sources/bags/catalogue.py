@@ -14,7 +14,7 @@ from loopclosure.sources.bags.bag import Bag
 from loopclosure.sources.messages import decode_pixels, encoding_of
 
 _SAMPLES = 3
-_LISTED_TOPICS = 40
+_LISTED_TOPICS = 100
 
 
 class Catalogue:
@@ -57,7 +57,8 @@ class Catalogue:
         cameras = self._pictures(depth=False)
         if not cameras:
             damage = f" ({self._bag.damage})" if self._bag.damage else ""
-            raise SourceError(f"{self._bag.path} has no camera images{damage}; {self._listing([])}")
+            hint = "; if what seems depth is a camera, name it with --topic" if self._pictures(depth=True) else ""
+            raise SourceError(f"{self._bag.path} has no camera images{damage}; {self._listing([])}{hint}")
         if len(cameras) > 1:
             faults = {topic: self.fault(topic, decode_pixels) for topic in cameras}
             cameras = {topic: one for topic, one in cameras.items() if not faults[topic]}
@@ -65,7 +66,7 @@ class Catalogue:
                 causes = "; ".join(f"{topic}: {fault}" for topic, fault in faults.items())
                 raise SourceError(f"{self._bag.path} has no readable image ({causes}); {self._listing([])}")
         try:
-            return topics.choose_camera(cameras)
+            return topics.choose_camera(cameras, {topic: self._bag.topics[topic].count for topic in cameras})
         except SourceError as error:
             raise SourceError(f"{self._bag.path}: {error}") from None
 

@@ -23,6 +23,8 @@ _STORAGES: dict[bytes, type[Storage]] = {
 
 def _start_of(path: Path) -> bytes:
     try:
+        if path.exists() and not path.is_file():  # Opening a pipe would wait for its writer.
+            raise SourceError(f"{path} is a pipe or a device; a recording must be a file or a folder")
         with path.open("rb") as file:
             return file.read(16)
     except OSError as error:

@@ -26,6 +26,8 @@ from loopclosure.sources.pairing import Companion, Nearest, Paired, Pairer
 from loopclosure.sources.pixels import MILLIMETRES, fitted_depth
 from loopclosure.sources.source import Source
 
+RECORD_TIME = "record time"
+
 
 class BagSource(Source):
     def __init__(self, path: Path, options: SourceConfig, colour: bool) -> None:
@@ -165,7 +167,7 @@ class BagSource(Source):
         if unstamped:
             self.warn(f"the header stamps of {', '.join(unstamped)} are zero, so record time is used")
         if not self._is_stamped and not self.options.times:
-            self.description["times"] = "record time"
+            self.description["times"] = RECORD_TIME
 
     def _packets(self) -> Iterator[Packet]:
         nearest = {name: Nearest(round(self.options.tolerance * 1e9)) for name in self._companions}

@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import os
 from collections import OrderedDict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 VocabularySource = Vocabulary | str | os.PathLike[str] | None
 
 _CACHED_VIEWS = 48
+_OVERLAP = 0.4  # The cosine between two optical axes.
 _CHECKED_ON_OPENING = 64 << 20  # Bytes. The features of a larger map are checked as they are read.
 
 
@@ -83,19 +85,20 @@ class Memory:
             raise InputError("read_only needs a map file")
         wanted = checked_vocabulary(vocabulary)
         self._cache: OrderedDict[int, tuple[Shot, View]] = OrderedDict()
+        self._beside: dict[int, list[int]] = {}  # For each camera, the views that overlapping ones have not yet left.
         with ExitStack() as undo:
             self.store = store = undo.enter_context(MapStore(path, read_only, create=True))
             self.vocabulary = (wanted or Vocabulary.default()) if store.is_blank else require_vocabulary(store, wanted)
             self.recogniser = Recogniser(self.vocabulary, config, self._view)
             self.extras = Extras(store, config)
             self.next_key = 0 if store.is_blank else store.next_key()
+            self.sessions = {} if store.is_blank else store.sessions()
             if store.is_blank:
                 store.initialise(self.vocabulary, RECORD_VERSION)
             elif indexed is None:
                 self._open()
             else:
                 self._restore(indexed)
-            self.sessions = store.sessions()
             self.count = len(store)
             undo.pop_all()
 
@@ -114,7 +117,16 @@ class Memory:
                 rows = ((key, previous, self._record(key)) for key, previous, _ in rows)
             else:
                 self._rewrite_records()
-        self.recogniser.restore(rows, store.view_count(keys), store.linked_views(keys))
+        overlaps = (pair for row in store.multi_camera_keyframes(keys) for pair in self._overlaps(*row))
+        self.recogniser.restore(rows, store.view_count(keys), chain(overlaps, store.linked_views(keys)))
+
+    def _overlaps(self, key: int, session: int, cameras: int) -> Iterator[tuple[int, int]]:
+        """Views of one keyframe that look the same way. They are one place, and not look-alikes of each other."""
+        rig = self.sessions[session].rig if session in self.sessions else None
+        for camera in range(1, cameras):
+            for other in range(camera):
+                if rig is None or rig.first_T_cameras[camera][:3, 2] @ rig.first_T_cameras[other][:3, 2] > _OVERLAP:
+                    yield key + camera, key + other
 
     def _record(self, key: int) -> bytes:
         return self.recogniser.record(self.recogniser.describe(self.store.shot(key).usable))
@@ -159,7 +171,10 @@ class Memory:
         self, key: int, observation: Observation, descriptions: Sequence[Description], excluded: Collection[int]
     ) -> Pending:
         """Changes nothing."""
-        steps = [self.recogniser.observe(key + index, each, index, excluded) for index, each in enumerate(descriptions)]
+        steps = [
+            self.recogniser.observe(key + camera, each, camera, [*excluded, *self._beside.get(camera, ())])
+            for camera, each in enumerate(descriptions)
+        ]
         recognitions, learned = [step.recognition for step in steps], None
         if self.extras.night is not None and observation.learned is not None:
             learned = self.extras.night.observe(key, observation.learned, steps[0], excluded)
@@ -201,6 +216,13 @@ class Memory:
         for seen, step in zip(views, pending.steps, strict=True):
             self._keep(keyframe.key + seen.camera, seen.shot, seen.view)
             self.recogniser.commit(step)
+        self._beside = {}
+        for pair in self._overlaps(keyframe.key, keyframe.session, keyframe.cameras):
+            self.recogniser.join(*pair)
+            for own, other in (pair, pair[::-1]):
+                self._beside.setdefault(own - keyframe.key, []).extend(
+                    [other, *pending.steps[other - keyframe.key].recent]
+                )
         self.extras.commit(keyframe, observation, pending.learned)
         self.join(links)
 

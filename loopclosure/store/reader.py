@@ -113,6 +113,11 @@ class MapReader:
         query = "SELECT key, key + cameras FROM keyframes WHERE session = ? AND id = ?"
         return [range(*row) for id in ids if (row := self._db.first(query, (session, id)))]
 
+    def multi_camera_keyframes(self, keys: range) -> Iterator[tuple[int, int, int]]:
+        """Key, session and number of cameras."""
+        query = "SELECT key, session, cameras FROM keyframes WHERE key >= ? AND key < ? AND cameras > 1 ORDER BY key"
+        return self._db.rows(query, (keys.start, keys.stop))
+
     def view_count(self, keys: range) -> int:
         query = "SELECT total(cameras) FROM keyframes WHERE key >= ? AND key < ?"
         return int(self._number(query, keys.start, keys.stop))

@@ -131,8 +131,9 @@ def test_a_rear_camera_closes_a_loop_with_the_front_one(tour):
     assert all(metres_and_degrees(loop.body_pose, turned_round)[0] < 0.03 for loop in loops)
 
 
-def test_cameras_that_overlap_do_not_close_loops_with_each_others_latest_views(tour):
-    mounts = [np.eye(4), pose((0.1, 0, 0), (0, 25, 0))]
+@pytest.mark.parametrize("degrees", [0, 25])
+def test_cameras_that_overlap_close_loops_but_not_with_each_others_latest_views(tour, degrees):
+    mounts = [np.eye(4), pose((0.1, 0, 0), (0, degrees, 0))]
     detector = LoopDetector(camera=Rig([tour.camera] * 2, mounts))
     frames = [
         [features, tour.walk.render(body @ mounts[1]).image]
@@ -151,3 +152,12 @@ def test_dense_keyframes_are_triangulated_over_a_longer_baseline():
     for index in range(105, 130, 4):  # The prior forces each keyframe in turn to be the match.
         result = detector.query(image, near=walk.poses[index][:3, 3], radius=0.01)
         assert metres_and_degrees(result.pose, true)[0] < 0.05
+
+
+def test_two_cameras_that_see_the_same_are_not_look_alikes_after_reopening(tour, tmp_path):
+    rig = side_by_side(tour.camera, tour.camera, 0.12)
+    with LoopDetector(camera=rig, map=tmp_path / "map.db") as detector:
+        feed(detector, [[tour.features[index], tour.walk.right(index)] for index in range(0, 40, 2)])
+        assert detector.query(tour.features[-5]).loops
+    with LoopDetector(camera=rig, map=tmp_path / "map.db") as detector:
+        assert detector.query(tour.features[-5]).loops

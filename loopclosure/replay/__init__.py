@@ -24,6 +24,8 @@ __all__ = ["Summary", "check_output", "read_run", "replay"]
 
 # The detector takes one keyframe at a time, so more threads would only wait for it.
 _MOST_USEFUL_THREADS = 8
+# What a killed run leaves with its map.
+_BESIDE_A_MAP = ("-wal", "-shm", "-lock")
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ def replay(
     """
     source, out, config = Path(source), Path(out), Config.load(config)
     inputs = [Path(path) for path in (source, map, vocabulary, *keep) if path]
+    inputs += [Path(f"{map}{suffix}") for suffix in _BESIDE_A_MAP if map]
     _check_arguments(source, out, map, localize, threads)
     earlier = check_output(out, overwrite, inputs=inputs)
     summary = Summary(str(source.absolute()), _absolute(vocabulary), _absolute(map), localize)

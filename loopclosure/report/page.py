@@ -45,6 +45,7 @@ def write_page(
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
+        optimized=False,  # It would take longer than the one rendering.
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 from loopclosure.results import Candidate, PoseKind, Reason
 
 _THUMBNAIL_PIXELS = 130_000  # At most; a 640x480 image is halved.
+_SPOOL_BUFFER = 2**18
 
 Span = tuple[int, int]
 
@@ -67,14 +67,20 @@ class Spool:
     """An unnamed temporary file."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(buffering=_SPOOL_BUFFER, dir=folder)  # noqa: SIM115
+        self._size = 0
 
     def put(self, data: bytes) -> Span:
-        return self._file.seek(0, os.SEEK_END), self._file.write(data)
+        """It does not seek, which would empty the buffer."""
+        start = self._size
+        self._size += self._file.write(data)
+        return start, len(data)
 
     def get(self, span: Span) -> bytes:
         self._file.seek(span[0])
-        return self._file.read(span[1])
+        data = self._file.read(span[1])
+        self._file.seek(self._size)
+        return data
 
     def close(self) -> None:
         self._file.close()

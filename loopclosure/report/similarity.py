@@ -10,10 +10,12 @@ from scipy import sparse
 def similarity_matrix(words: Sequence[np.ndarray]) -> np.ndarray:
     """Cosines of TF-IDF vectors, with the IDF of these keyframes themselves."""
     rows = np.repeat(np.arange(len(words)), [len(row) for row in words])
-    used, columns = np.unique(np.concatenate(words), return_inverse=True)
-    vectors = sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), (len(words), len(used)))
-    vectors.data *= np.log(len(words) / np.bincount(vectors.indices))[vectors.indices]
-    products = (vectors @ vectors.T).toarray()
+    used = np.concatenate(words)
+    # With a row for each word, the entries arrive in order and need no sorting.
+    vectors = sparse.csr_matrix((np.ones(len(used)), (used, rows)), (used.max(initial=0) + 1, len(words)))
+    holders = np.diff(vectors.indptr)
+    vectors.data *= np.log(len(words) / np.repeat(holders, holders))
+    products = (vectors.T @ vectors).toarray()
     lengths = np.sqrt(products.diagonal()).clip(1e-12)
     return products / lengths / lengths[:, None]
 

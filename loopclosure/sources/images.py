@@ -18,6 +18,8 @@ from loopclosure.sources.pixels import (
 from loopclosure.sources.times import stamps_in_names
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".tif", ".tiff", ".webp")
+# A pipe with a picture's name must not stop the run.
+_READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 def list_images(folder: str | os.PathLike[str]) -> list[Path]:
@@ -57,9 +59,17 @@ def read_depth(path: Path, scale: float = MILLIMETRES) -> np.ndarray:
 
 
 def _content(path: Path) -> bytes:
+    """In as few system calls as will do: each hands the interpreter to another thread, and must wait to get it back."""
     try:
-        if path.stat().st_size > MAX_MESSAGE_BYTES:
-            raise SourceError(f"the file is beyond the limit of {MAX_MESSAGE_BYTES:,} bytes")
-        return path.read_bytes()
+        file = os.open(path, _READING)
+        try:
+            size, data = os.fstat(file).st_size, b""
+            if size > MAX_MESSAGE_BYTES:
+                raise SourceError(f"the file is beyond the limit of {MAX_MESSAGE_BYTES:,} bytes")
+            while len(data) < size and (more := os.read(file, size - len(data))):
+                data += more
+            return data
+        finally:
+            os.close(file)
     except OSError as error:
         raise SourceError(error.strerror) from None

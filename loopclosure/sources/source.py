@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from loopclosure.camera import Rig, load_calibration
+from loopclosure.camera import Camera, Rig, load_calibration
 from loopclosure.camera.calibration import stated_depth_scale
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import CalibrationError, SourceError
@@ -18,6 +18,8 @@ from loopclosure.sources.frame import Frame, Packet
 from loopclosure.sources.levels import Levels
 from loopclosure.sources.pixels import MILLIMETRES, fitted_depth, to_image
 from loopclosure.sources.tf import CAMERA
+
+_MOST_OFF_CENTRE = 0.25  # Of the width or height.
 
 
 class Source(Findings, ABC):
@@ -150,6 +152,8 @@ class Source(Findings, ABC):
     def _calibrate(self, rig: Rig, origin: str) -> None:
         try:
             rig[0].check_size(self.size)
+            if rig[0].size is None:
+                _check_centre(rig[0], self.size)
         except CalibrationError as error:
             raise CalibrationError(f"{origin}: {error}; give the right --camera FILE, or --camera none") from None
         self.camera = rig
@@ -190,3 +194,13 @@ class Source(Findings, ABC):
             self.camera = Rig(
                 [camera.replace(body_T_camera=None) for camera in self.camera], self.camera.first_T_cameras
             )
+
+
+def _check_centre(camera: Camera, size: tuple[int, int]) -> None:
+    """A file that states no size, such as KITTI's, still gives it away by its principal point."""
+    x, y = camera.project([[0, 0, 1]])[0]
+    if max(abs(x / size[0] - 0.5), abs(y / size[1] - 0.5)) > _MOST_OFF_CENTRE:
+        raise CalibrationError(
+            f"by its principal point, the calibration is for images of about {2 * x:.0f}x{2 * y:.0f}, "
+            f"but these are {size[0]}x{size[1]}"
+        )

@@ -35,6 +35,8 @@ class PoseTrack:
         self._tolerance_ns, self._gap_ns, self._capacity = tolerance_ns, gap_ns, capacity
         self._stretches = [_Stretch()]
         self.latest: np.ndarray | None = None
+        self._last_asked: int | None = None
+        self._times_asked = 0
 
     def add(self, stamp_ns: int, pose: np.ndarray) -> None:
         stretch = self._stretches[-1]
@@ -51,7 +53,14 @@ class PoseTrack:
 
     def is_settled(self, stamp_ns: int) -> bool:
         """Whether later poses would not change the answer for this stamp."""
-        return any(stretch.covers(stamp_ns) for stretch in self._stretches)
+        return any(
+            stretch.covers(stamp_ns) and self._index(stretch, stamp_ns) < len(stretch.stamps)
+            for stretch in self._stretches
+        )
+
+    def _index(self, stretch: _Stretch, stamp_ns: int) -> int:
+        """Where the stamp falls. Under a coarse clock, frames of one stamp take the poses of that stamp in turn."""
+        return bisect_left(stretch.stamps, stamp_ns) + self._times_asked * (stamp_ns == self._last_asked)
 
     def take(self, stamp_ns: int) -> np.ndarray | None:
         """The interpolated pose; across a gap or beyond the ends, only one within the tolerance."""
@@ -61,7 +70,10 @@ class PoseTrack:
         del self._stretches[:found]
         stretch = self._stretches[0]
         stamps, poses = stretch.stamps, stretch.poses
-        after = min(bisect_left(stamps, stamp_ns), len(stamps) - 1)
+        last_equal = max(bisect_left(stamps, stamp_ns), bisect_right(stamps, stamp_ns) - 1)
+        after = min(self._index(stretch, stamp_ns), last_equal, len(stamps) - 1)
+        self._times_asked = self._times_asked * (stamp_ns == self._last_asked) + 1
+        self._last_asked = stamp_ns
         before = max(after - 1, 0)
         span = stamps[after] - stamps[before]
         pose: np.ndarray | None

@@ -82,3 +82,26 @@ def test_a_stream_that_ran_only_briefly_is_not_chosen(tmp_path, capsys):
 def test_version(capsys):
     assert run_cli("--version") == 0
     assert capsys.readouterr().out.split() == ["loopclosure", version("loopclosure")]
+
+
+@pytest.mark.parametrize(("size", "status"), [((128, 96), 0), ((140, 90), 0), ((64, 48), 1), ((384, 288), 1)])
+def test_a_calibration_without_a_size_must_still_suit_the_images(size, status, tmp_path, capsys):
+    cv2.imwrite(str(tmp_path / "0.png"), cv2.resize(pictures(1)[0], size))
+    (tmp_path / "calib.txt").write_text("P0: 100 0 63 0 0 100 47 0 0 0 1 0\n")
+    assert run_cli("info", tmp_path, "--camera", tmp_path / "calib.txt") == status
+    assert not status or f"about 126x94, but these are {size[0]}x{size[1]}" in capsys.readouterr().err
+
+
+def test_a_pipe_among_the_pictures_is_skipped(tmp_path, capsys):
+    cv2.imwrite(str(tmp_path / "0.png"), pictures(1)[0])
+    os.mkfifo(tmp_path / "1.png")
+    assert run_cli("run", tmp_path, "--out", tmp_path / "out") == 0
+    assert "1 skipped" in capsys.readouterr().out
+
+
+def test_what_a_killed_run_left_beside_its_map_does_not_bar_the_next(tmp_path):
+    cv2.imwrite(str(tmp_path / "0.png"), pictures(1)[0])
+    (out := tmp_path / "out").mkdir()
+    for name in ("site.map-lock", "site.map-shm", "site.map-wal"):
+        (out / name).touch()
+    assert run_cli("run", tmp_path / "0.png", "--map", out / "site.map", "--out", out) == 0

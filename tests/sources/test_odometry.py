@@ -5,6 +5,7 @@ from scipy.spatial.transform import Rotation
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
 from loopclosure.sources import open_source
+from loopclosure.sources.pairing import Pairer
 from loopclosure.sources.track import PoseTrack
 from loopclosure.sources.trajectory import read_trajectory
 from tests.sources.bagging import EPOCH, SECOND, messages_for, numbered, write_bag
@@ -153,3 +154,19 @@ def test_bad_pose_files_name_the_line(text, cause, tmp_path):
     (tmp_path / "poses.txt").write_text(text)
     with pytest.raises(SourceError, match=cause):
         read_trajectory(tmp_path / "poses.txt")
+
+
+@pytest.mark.parametrize("poses_each", [1, 3])
+def test_frames_of_one_stamp_take_its_poses_in_turn(poses_each):
+    track = PoseTrack(0, SECOND)
+    pairer, taken = Pairer({"pose": track}), []
+    for step in range(9):
+        stamp = EPOCH + step // 3 * SECOND
+        pairer.push(stamp, step)
+        taken += pairer.ready()
+        if step % 3 < poses_each:
+            track.add(stamp, np.full((4, 4), step))
+        taken += pairer.ready()
+    taken += pairer.ready(flush=True)
+    expected = list(range(9)) if poses_each == 3 else [0, 0, 0, 3, 3, 3, 6, 6, 6]
+    assert [paired.companions["pose"][0, 0] for paired in taken] == expected

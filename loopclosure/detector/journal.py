@@ -44,7 +44,7 @@ class Journal:
         self._highest_id: int | None = None
         self._held = None if recording is None or memory.store.read_only else memory.store.digests()
         up = config.odometry.up if config.odometry.gravity_aligned else None
-        memory.sessions[self.session] = Session(recording, rig, up, config.pose.monocular, config.features.upright)
+        memory.sessions[self.session] = Session(recording, rig, up, config.pose.monocular)
 
     def arrival(self, observation: Observation, descriptions: Sequence[Description], context: Context) -> Arrival:
         key, stamp_ns = self._memory.next_key, context.stamp_ns

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import threading
 import weakref
@@ -28,8 +27,6 @@ from loopclosure.store import Keyframe
 if TYPE_CHECKING:
     import networkx as nx
 
-logger = logging.getLogger(__name__)
-
 CameraSource = Camera | Rig | str | os.PathLike[str] | None
 
 
@@ -53,10 +50,6 @@ class KeyframeMap:
         weakref.finalize(self, self._store.close)  # A forgotten detector must not keep its file locked.
         self._lock = threading.RLock()
         self._closed = False
-        if any(session.upright != self.config.features.upright for session in self._memory.sessions.values()):
-            logger.warning(
-                "%s has keyframes with another `features.upright`, which will hardly match", self._store.name
-            )
         self._journal = Journal(
             self._memory, self.config, self.rig, None if recording is None else os.fspath(recording)
         )

@@ -115,7 +115,6 @@ class Session(NamedTuple):
     rig: Rig | None
     up: tuple[float, float, float] | None = None
     monocular: bool = False
-    upright: bool = False
 
 
 class Playback(NamedTuple):

@@ -4,6 +4,7 @@ import numpy as np
 
 from loopclosure.camera import Rig
 from loopclosure.features import Features
+from loopclosure.jit import announcing_compilation
 from loopclosure.verification.matching import match_views
 from loopclosure.verification.pose.fitting import Problem
 from loopclosure.verification.pose.ranging import from_depth
@@ -12,6 +13,7 @@ from loopclosure.verification.pose.subpixel import align_patches
 from loopclosure.verification.view import View
 
 
+@announcing_compilation()
 def warm_up_poses(rig: Rig) -> None:
     camera = rig[0]
     features = Features([[0, 0]], np.zeros((1, 32), np.uint8), camera.size or (1, 1))

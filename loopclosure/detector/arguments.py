@@ -11,6 +11,10 @@ import numpy as np
 from loopclosure.camera import Camera, Rig, load_calibration
 from loopclosure.camera.rigid import checked_pose
 from loopclosure.errors import InputError
+from loopclosure.vocabulary import Vocabulary
+
+CameraSource = Camera | Rig | str | os.PathLike[str] | None
+VocabularySource = Vocabulary | str | os.PathLike[str] | None
 
 INT64_MAX = 2**63 - 1
 _FARTHEST = 1e12
@@ -39,7 +43,7 @@ def checked_context(id: Any, stamp_ns: Any, odometry: Any, odometry_reset: Any, 
 
 
 def checked_ids(name: str, ids: Any) -> tuple[int, ...]:
-    if not isinstance(ids, Iterable) or getattr(ids, "ndim", 1) != 1:
+    if not isinstance(ids, Iterable) or isinstance(ids, bytes) or getattr(ids, "ndim", 1) != 1:
         raise InputError(f"{name} must be a flat collection of ids, not {type(ids).__name__}")
     return tuple(sorted({int64(f"each of {name}", id) for id in ids}))
 
@@ -62,7 +66,7 @@ def checked_placement(pose: Any, name: str) -> np.ndarray:
 def checked_prior(near: Any, radius: Any) -> tuple[np.ndarray, float]:
     try:
         position, radius = np.array(near, float), float(radius)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError("near must be three numbers, and radius one") from None
     if position.shape != (3,) or not np.isfinite(position).all():
         raise InputError("near must be a position of three finite numbers")
@@ -79,3 +83,11 @@ def checked_rig(camera: Any) -> Rig | None:
     if isinstance(camera, str | os.PathLike):
         return load_calibration(camera)
     raise InputError(f"camera must be a camera model, a Rig or a calibration file, not {type(camera).__name__}")
+
+
+def checked_vocabulary(source: VocabularySource) -> Vocabulary | None:
+    if isinstance(source, str | os.PathLike):
+        return Vocabulary.load(source)
+    if not isinstance(source, Vocabulary | None):
+        raise InputError(f"vocabulary must be a Vocabulary or a file, not {type(source).__name__}")
+    return source

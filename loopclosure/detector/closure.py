@@ -32,6 +32,10 @@ def geometry_of(
     ours, theirs = (memory.sessions[end.keyframe.session] for end in (query, match))
     if ours.rig is None or theirs.rig is None or sighting.learned:
         return Geometry()
+    # A calibration that names no image size still fits only one.
+    resized = query.shot.features.image_size != match.shot.features.image_size
+    if resized and ours.rig[query.camera] == theirs.rig[match.camera]:
+        return Geometry()
     settings = config.pose.model_copy(update={"monocular": (ours.monocular or theirs.monocular) and not trust_scale})
     return measure(memory, query, match, (ours.rig, theirs.rig), _pairs(query, match, sighting), settings)
 

@@ -97,7 +97,7 @@ class Journal:
                 store.add_session(self.session, memory.sessions[self.session])
             memory.write(keyframe, arrival.observation, pending)
             self._write_links(closing)
-            dropped = thin(store, excess, self._cap, keyframe) if self._cap and excess > 0 else []
+            dropped = thin(store, excess, self._cap, keyframe, closing.links) if self._cap and excess > 0 else []
         self._highest_id = keyframe.id if self._highest_id is None else max(self._highest_id, keyframe.id)
         self._odometer, self.hindsight, self.anchor = arrival.odometer, closing.hindsight, anchor
         memory.commit(arrival.views, arrival.observation, pending, closing.links)

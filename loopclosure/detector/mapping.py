@@ -10,12 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from loopclosure.camera import Camera, Rig
 from loopclosure.camera.pose_algebra import unscaled
 from loopclosure.config import Config, ConfigSource
-from loopclosure.detector.arguments import checked_ids, checked_placement, checked_rig, int64
+from loopclosure.detector.arguments import (
+    CameraSource,
+    VocabularySource,
+    checked_ids,
+    checked_placement,
+    checked_rig,
+    int64,
+)
 from loopclosure.detector.journal import Journal
-from loopclosure.detector.memory import Memory, VocabularySource
+from loopclosure.detector.memory import Memory
 from loopclosure.errors import InputError, MapError
 from loopclosure.features import Features
 from loopclosure.graph import correction
@@ -27,7 +33,8 @@ from loopclosure.store import Keyframe
 if TYPE_CHECKING:
     import networkx as nx
 
-CameraSource = Camera | Rig | str | os.PathLike[str] | None
+KeyframeName = int | tuple[int, int]
+"""An id, or (session, id)."""
 
 
 class KeyframeMap:
@@ -61,8 +68,10 @@ class KeyframeMap:
         if to_write and self.read_only:
             raise MapError(f"{self._store.name} is open read-only; use query()")
 
-    def _keyframe(self, id: int, session: int | None) -> Keyframe:
+    def _keyframe(self, id: KeyframeName, session: int | None = None) -> Keyframe:
         self._require_open()
+        if isinstance(id, tuple) and len(id) == 2 and session is None:
+            session, id = id
         session = self.session if session is None else int64("session", session)
         if (keyframe := self._store.keyframe(session, int64("id", id))) is None:
             hint = "; give session= for an earlier session's" if session == self.session > 0 else ""
@@ -76,8 +85,8 @@ class KeyframeMap:
     def __bool__(self) -> bool:
         return True
 
-    def remove(self, id: int, session: int | None = None) -> None:
-        """Forget a keyframe and its loops. `session` is the current one unless given."""
+    def remove(self, id: KeyframeName, session: int | None = None) -> None:
+        """Forget a keyframe and its loops. The session is the current one, unless it or (session, id) is given."""
         with self._lock:
             self._require_open(to_write=True)
             keyframe = self._keyframe(id, session)
@@ -89,7 +98,7 @@ class KeyframeMap:
                 records = self._store.remove(keyframe)
             self._memory.forget(keyframe, records)
 
-    def features(self, id: int, session: int | None = None, camera: int = 0) -> Features:
+    def features(self, id: KeyframeName, session: int | None = None, camera: int = 0) -> Features:
         """A stored keyframe's features, which a loop's `inliers` index."""
         with self._lock:
             keyframe = self._keyframe(id, session)
@@ -156,8 +165,7 @@ class KeyframeMap:
             self._require_open(to_write=True)
             placements = {}
             for name, pose in poses.items():
-                session, id = name if isinstance(name, tuple) and len(name) == 2 else (None, name)
-                placements[self._keyframe(id, session).key] = Placement(checked_placement(pose, f"pose {name}"), 0)
+                placements[self._keyframe(name).key] = Placement(checked_placement(pose, f"pose {name}"), 0)
             self._journal.follow(correction.store_given(self._store, placements))
 
     def _close_map(self) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopclosure.config import Config
+from loopclosure.detector.arguments import VocabularySource, checked_vocabulary
 from loopclosure.detector.extras import Extras
 from loopclosure.detector.recognition import RECORD_VERSION, Comparison, Description, Recogniser, Recognition, Step
 from loopclosure.errors import InputError, MapError, VocabularyError
@@ -22,8 +23,6 @@ from loopclosure.verification.view import View
 from loopclosure.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
-
-VocabularySource = Vocabulary | str | os.PathLike[str] | None
 
 _CACHED_VIEWS = 48
 _OVERLAP = 0.4  # The cosine between two optical axes.
@@ -45,14 +44,6 @@ class Pending(NamedTuple):
     recognitions: list[Recognition]
     steps: list[Step]
     learned: Any
-
-
-def checked_vocabulary(source: VocabularySource) -> Vocabulary | None:
-    if isinstance(source, str | os.PathLike):
-        return Vocabulary.load(source)
-    if not isinstance(source, Vocabulary | None):
-        raise InputError(f"vocabulary must be a Vocabulary or a file, not {type(source).__name__}")
-    return source
 
 
 def require_vocabulary(store: MapStore, wanted: Vocabulary | None) -> Vocabulary:

@@ -12,11 +12,10 @@ import numpy as np
 from loopclosure.camera.pose_algebra import unscaled
 from loopclosure.camera.rigid import inverse
 from loopclosure.config import ConfigSource
-from loopclosure.detector.arguments import checked_context, checked_prior
+from loopclosure.detector.arguments import CameraSource, VocabularySource, checked_context, checked_prior
 from loopclosure.detector.closing import Closing
 from loopclosure.detector.geometry import body_T_camera
-from loopclosure.detector.mapping import CameraSource, KeyframeMap
-from loopclosure.detector.memory import VocabularySource
+from loopclosure.detector.mapping import KeyframeMap
 from loopclosure.detector.preparation import Preparer
 from loopclosure.detector.recognition import Comparison
 from loopclosure.features import Features
@@ -32,7 +31,7 @@ class LoopDetector(KeyframeMap):
     vocabulary: a `Vocabulary` or a file; by default the map's own, or the shipped one.
     config: a `Config`, a nested mapping, a YAML file or a preset's name.
     camera: a camera model, a `Rig` or a calibration file. Loops have poses only with one.
-    map: a file to open or create. Without one, the map lives in memory.
+    map: a file to open or create. Without one, the map is temporary: in memory, and beyond 128 MB on disk.
     read_only: never change the file; only `query` works.
     recording: the name of what is being replayed. Frames that an earlier session holds are then refused.
     """
@@ -48,6 +47,7 @@ class LoopDetector(KeyframeMap):
     ) -> None:
         super().__init__(vocabulary, config, camera, map, read_only, recording)
         self._preparer = Preparer(self.vocabulary, self.config, self.rig)
+        self._flushed: list[Comparison] = []
         self._memory.recogniser.warm_up()
         if self.rig is not None:
             warm_up_poses(self.rig)
@@ -168,8 +168,10 @@ class LoopDetector(KeyframeMap):
         with self._lock:
             self._require_open()
             closing = Closing(self._memory, self.config, self._journal.hindsight)
-            closing.consider(self._memory.flush())
+            self._flushed += self._memory.flush()  # Kept until stored, so that a failed write loses none.
+            closing.consider(self._flushed)
             self._journal.add_loops(closing)
+            self._flushed = []
             return closing.loops
 
     def compare(self, query: Any, match: Any) -> tuple[Comparison, Features, Features]:

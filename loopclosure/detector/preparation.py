@@ -135,7 +135,7 @@ def _checked_points(points3d: Any, frame: Any) -> np.ndarray:
         raise InputError("points3d has a row per feature, so the frame must be Features; extract() makes them")
     try:
         points = np.array(points3d, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError("points3d must be an array of numbers, with NaN where a point is unknown") from None
     if points.shape != (len(frame), 3) and (points.size or len(frame)):
         raise InputError(f"points3d must have shape ({len(frame)}, 3), a row per feature, not {points.shape}")

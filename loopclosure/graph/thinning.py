@@ -1,5 +1,7 @@
 """Keeping a map under its cap, at the least cost in places and constraints."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from loopclosure.camera.pose_algebra import adjoint, scaled, unscaled
@@ -10,12 +12,19 @@ from loopclosure.store import Keyframe, Link, MapStore
 _SPARED = 16  # The latest keyframes carry the sequence evidence and the loops that are held back.
 
 
-def thin(store: MapStore, excess: int, cap: int, newest: Keyframe) -> list[tuple[Keyframe, list[bytes]]]:
-    """Inside a transaction, remove the `excess` most redundant keyframes. Returns them with their records."""
+def thin(
+    store: MapStore, excess: int, cap: int, newest: Keyframe, reported: Sequence[Link] = ()
+) -> list[tuple[Keyframe, list[bytes]]]:
+    """Inside a transaction, remove the `excess` most redundant keyframes. Returns them with their records.
+
+    The ends of the loops being `reported` go last, since the caller is about to ask for them.
+    """
+    ends = {key for link in reported for key in (link.query, link.match)}
     spared_from = newest.key - min(_SPARED, cap // 4) * newest.cameras
     dropped = []
     for _ in range(excess):
-        keyframe = store.most_redundant(spared_from) or store.most_redundant(newest.key)
+        keyframe = store.most_redundant(spared_from, ends) or store.most_redundant(newest.key, ends)
+        keyframe = keyframe or store.most_redundant(newest.key)
         assert keyframe is not None
         before, after, links = store.before(keyframe), store.after(keyframe), store.links_of(keyframe.key)
         dropped.append((keyframe, store.remove(keyframe)))

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from loopclosure.config import Config, ConfigSource
-from loopclosure.detector.memory import VocabularySource, checked_vocabulary
+from loopclosure.detector.arguments import VocabularySource, checked_vocabulary
 from loopclosure.detector.recognition import RECORD_VERSION, Recogniser
 from loopclosure.errors import MapError, OutputError
 from loopclosure.files import replacing
 from loopclosure.graph import correction
 from loopclosure.store import Keyframe, MapStore, Shot
+from loopclosure.store.writer import checked_path
 from loopclosure.verification.view import View
 from loopclosure.vocabulary import Vocabulary
 
@@ -48,10 +49,11 @@ def reindex_map(
 @contextmanager
 def new_file(out: FilePath) -> Iterator[Path]:
     """A temporary path that becomes `out`. A map is never replaced, and a stray log would corrupt a new one."""
-    for taken in (Path(f"{os.fspath(out)}{suffix}") for suffix in ("", "-wal", "-journal")):
+    out = checked_path("out", out)
+    for taken in (Path(f"{out}{suffix}") for suffix in ("", "-wal", "-journal")):
         if taken.exists():
             raise OutputError(f"{taken} already exists; choose a new name for the result")
-    with replacing(Path(out).absolute()) as temporary:
+    with replacing(out.absolute()) as temporary:
         log = Path(f"{temporary}-wal")
         try:
             yield temporary

@@ -78,14 +78,17 @@ def merge_maps(
 
 
 def _require_different(sources: Sequence[MapStore]) -> None:
-    owners: dict[tuple[int, int | None], MapStore] = {}
+    """By a frame's content and stamp. A missing stamp equals any."""
+    owners: dict[int, dict[int | None, MapStore]] = {}
     for source in sources:
-        for keyframe in source.keyframes():
-            if (
-                keyframe.digest
-                and (owner := owners.setdefault((keyframe.digest, keyframe.stamp_ns), source)) is not source
-            ):
-                raise MapError(f"{owner.name} and {source.name} hold the same recording, so they cannot be merged")
+        frames = [(keyframe.digest, keyframe.stamp_ns) for keyframe in source.keyframes() if keyframe.digest]
+        for digest, stamp_ns in frames:
+            by_stamp = owners.get(digest, {})
+            for stamp in by_stamp if stamp_ns is None else by_stamp.keys() & {stamp_ns, None}:
+                names = f"{by_stamp[stamp].name} and {source.name}"
+                raise MapError(f"{names} hold the same recording, so they cannot be merged")
+        for digest, stamp_ns in frames:
+            owners.setdefault(digest, {})[stamp_ns] = source
 
 
 def _shares(keys: range, parts: int) -> list[range]:

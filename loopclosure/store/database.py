@@ -1,6 +1,7 @@
 """The SQLite connection of a map: opening, locking, transactions and errors."""
 
 import logging
+import os
 import sqlite3
 import struct
 import threading
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 # What SQLite raises, and what decoding a damaged row does.
 _FAULTS = (sqlite3.Error, struct.error, ValueError, TypeError, KeyError, IndexError)
 _BUSY_SECONDS = 5.0
+TEMPORARY_CACHE_KIB = 128 << 10
 
 
 def _connect(path: Path, options: str, timeout: float = _BUSY_SECONDS) -> sqlite3.Connection:
@@ -37,7 +39,7 @@ def is_map(path: Path | str) -> bool:
 
 
 class Database:
-    """One connection, in memory without a path. Its owner lets one thread use it at a time.
+    """One connection, to a temporary map without a path. Its owner lets one thread use it at a time.
 
     Opening changes nothing. The first transaction turns the write-ahead log on, and closing turns it off,
     so that a map at rest is one plain file, which opens from a read-only folder too.
@@ -45,22 +47,26 @@ class Database:
 
     def __init__(self, path: Path | None, read_only: bool, create: bool) -> None:
         self.path, self.read_only = path, read_only
-        self.name = "the map in memory" if path is None else f"map {path}"
+        self.name = "the temporary map" if path is None else f"map {path}"
         self._write_lock = threading.Lock()
         self._checkpointer: Checkpointer | None = None
         self._closed = False
         with ExitStack() as resources, self.translating():
+            had_log = path is not None and Path(f"{os.path.realpath(path)}-wal").exists()
             self._connection = self._open(create and not read_only, resources)
             self.is_blank = self._identify()
+            if self._uses_log() and not had_log:
+                logger.warning("%s was never closed and its -wal file is missing, so it may lack keyframes", self.name)
             if self.is_blank and (read_only or not create):
                 raise MapError(f"{path} is empty, and not a map")
             self._resources = resources.pop_all()
 
     def _open(self, create: bool, resources: ExitStack) -> sqlite3.Connection:
         if self.path is None:
-            connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+            # SQLite keeps a nameless database in its cache, and spills the rest to an unlinked temporary file.
+            connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         else:
-            self._file = self.path.resolve()
+            self._file = Path(os.path.realpath(self.path))
             if self._file.exists() and not self._file.is_file():
                 raise MapError(f"{self.path} is not a file, so it cannot be a map")
             if not create and not self._file.exists():
@@ -73,6 +79,9 @@ class Database:
         connection.execute("PRAGMA trusted_schema = OFF")
         connection.execute("PRAGMA secure_delete = OFF")
         connection.execute(f"PRAGMA page_size = {schema.PAGE_BYTES}")
+        if self.path is None:
+            connection.execute(f"PRAGMA cache_size = -{TEMPORARY_CACHE_KIB}")
+            connection.execute("PRAGMA journal_mode = MEMORY")
         return connection
 
     def _exclude_other_writers(self, resources: ExitStack) -> None:
@@ -154,7 +163,8 @@ class Database:
         if self.read_only:
             raise MapError(f"{self.name} is open read-only")
         if self.path is not None and self._checkpointer is None and not self.is_blank:
-            self._start_log()
+            with self.translating():
+                self._start_log()
         with self._write_lock:
             try:
                 self.run("BEGIN IMMEDIATE")
@@ -168,17 +178,19 @@ class Database:
         if self._checkpointer is not None:
             self._checkpointer.committed()
 
+    def _uses_log(self) -> bool:
+        return bool(self._connection.execute("PRAGMA journal_mode").fetchone() == ("wal",))
+
     def _start_log(self) -> None:
         # A commit then reaches the operating system, which is enough to survive a kill, without waiting for the disk.
         self.first("PRAGMA synchronous = NORMAL")
         self.first("PRAGMA wal_autocheckpoint = 0")
         # Switching changes only the header. A journal for that, left by a kill, would shut readers out.
-        if self.first("PRAGMA journal_mode") != ("wal",):
+        if not self._uses_log():
             self.first("PRAGMA journal_mode = OFF")
         if self.first("PRAGMA journal_mode = WAL") != ("wal",):
             raise MapError(f"cannot write {self.name}: its file system does not support SQLite's write-ahead log")
-        with self.translating():
-            self._checkpointer = Checkpointer(_connect(self._file, "mode=rw"), self._write_lock)
+        self._checkpointer = Checkpointer(_connect(self._file, "mode=rw"), self._write_lock)
 
     def close(self) -> None:
         if self._closed:
@@ -187,12 +199,13 @@ class Database:
         with self._resources:
             if self._checkpointer is not None:
                 self._checkpointer.stop()
-                try:
+            try:
+                if not self.read_only and self._uses_log():  # A killed writer's log counts too.
                     self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
                     self._connection.execute("PRAGMA busy_timeout = 0")
                     self._connection.execute("PRAGMA journal_mode = OFF").fetchall()
-                except sqlite3.Error as error:
-                    logger.warning("%s is whole only together with its -wal file, if any (%s)", self.name, error)
+            except sqlite3.Error as error:
+                logger.warning("%s is whole only together with its -wal file, if any (%s)", self.name, error)
 
 
 def _remove(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -78,13 +78,14 @@ class MapReader:
         other = self._keyframe("key > ? ORDER BY key", keyframe.key)
         return other if other is not None and other.session == keyframe.session else None
 
-    def most_redundant(self, below_key: int) -> Keyframe | None:
+    def most_redundant(self, below_key: int, spared: Collection[int] = ()) -> Keyframe | None:
         """The oldest among equals."""
-        return self._keyframe("+key < ? ORDER BY redundancy DESC, key", below_key)
+        marks = ", ".join("?" * len(spared))
+        return self._keyframe(f"+key < ? AND key NOT IN ({marks}) ORDER BY redundancy DESC, key", below_key, *spared)
 
     def twin_of(self, keyframe: Keyframe) -> Keyframe | None:
-        """A keyframe of another session with the same content and stamp."""
-        condition = "digest = ? AND stamp_ns IS ? AND session != ?"
+        """A keyframe of another session with the same content and stamp. A missing stamp equals any."""
+        condition = "digest = ? AND coalesce(stamp_ns = ?, 1) AND session != ?"
         return self._keyframe(condition, keyframe.digest, keyframe.stamp_ns, keyframe.session)
 
     def keyframes(self, from_key: int = 0) -> Iterator[Keyframe]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import reprlib
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -18,16 +19,20 @@ from loopclosure.store.reader import MapReader
 from loopclosure.vocabulary import Vocabulary
 
 
+def checked_path(name: str, path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
+        raise InputError(f"{name} must be the path of a file, not {reprlib.repr(path)}")
+    return Path(path)
+
+
 class MapStore(MapReader):
-    """A map file, or a map in memory without a path. Every change belongs inside `with store.writing():`.
+    """A map file, or a temporary map without a path. Every change belongs inside `with store.writing():`.
 
     With `create`, a missing or empty file opens as `is_blank`, and needs `initialise` before anything else.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None, read_only: bool = False, create: bool = False) -> None:
-        if not isinstance(path, str | os.PathLike | None):
-            raise InputError(f"map must be the path of a file, not {type(path).__name__}")
-        super().__init__(Database(None if path is None else Path(path), read_only, create))
+        super().__init__(Database(None if path is None and create else checked_path("map", path), read_only, create))
         self.close = weakref.finalize(self, self._db.close)
 
     def __enter__(self) -> MapStore:

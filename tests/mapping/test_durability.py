@@ -5,9 +5,11 @@ import multiprocessing
 import os
 import random
 import resource
+import shutil
 import sqlite3
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ import pytest
 from loopclosure import LoopClosureError, LoopDetector, Vocabulary
 from loopclosure.errors import MapError
 from loopclosure.merging import reindex_map
-from loopclosure.store import MapStore, checkpoints, is_map
+from loopclosure.store import MapStore, checkpoints, database, is_map
 from tests.mapping.helpers import feed, outcome, random_features
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -102,14 +104,61 @@ def test_a_disk_that_takes_no_more_loses_nothing(vocabulary, tmp_path):
 
 def test_failed_writes_leave_the_detector_as_it_was(tour, tmp_path):
     calm, troubled = LoopDetector(camera=tour.camera), LoopDetector(camera=tour.camera, map=tmp_path / "map.db")
-    database = troubled._store._db
+    connection = troubled._store._db
     for frame, odometry in zip(tour.with_depth, tour.odometry, strict=True):
-        database.first("PRAGMA max_page_count = 1")
+        connection.first("PRAGMA max_page_count = 1")
         with pytest.raises(MapError, match="full"):
             troubled.add(frame, odometry=odometry)
-        database.first("PRAGMA max_page_count = 1000000")
+        connection.first("PRAGMA max_page_count = 1000000")
         assert outcome(troubled.add(frame, odometry=odometry)) == outcome(calm.add(frame, odometry=odometry))
     troubled.close()
+
+
+def test_a_failed_flush_keeps_its_loops(monkeypatch):
+    detector = LoopDetector()
+    feed(detector, [random_features(seed) for seed in range(3)])
+    found = detector.compare(random_features(0), random_features(0))[0]
+    held = [(replace(found, query_key=2, match_key=0),)]
+    monkeypatch.setattr(detector._memory.recogniser, "flush", lambda: held.pop() if held else ())
+    detector._store._db.run("PRAGMA query_only = ON")
+    with pytest.raises(MapError):
+        detector.flush()
+    detector._store._db.run("PRAGMA query_only = OFF")
+    assert [(loop.query_id, loop.match_id) for loop in detector.flush()] == [(2, 0)]
+    assert detector.flush() == ()
+
+
+def add_and_die(path, vocabulary):
+    detector = LoopDetector(vocabulary, map=path)
+    detector.add(random_features(0))
+    os._exit(0)
+
+
+def test_a_killed_writers_log_is_missed_in_a_copy_and_taken_in_by_the_next_writer(vocabulary, tmp_path, caplog):
+    path = tmp_path / "map.db"
+    child = FORK.Process(target=add_and_die, args=(path, vocabulary))
+    child.start()
+    child.join()
+    copy = shutil.copy(path, tmp_path / "copy.db")
+    LoopDetector(map=path).close()
+    with LoopDetector(map=path, read_only=True) as reader:
+        assert len(reader) == 1 and list(tmp_path.glob("map*")) == [path] and not caplog.text
+    LoopDetector(map=copy, read_only=True).close()
+    assert "-wal file is missing" in caplog.text
+
+
+def test_a_link_to_itself_is_no_map(tmp_path):
+    (tmp_path / "map.db").symlink_to(tmp_path / "map.db")
+    with pytest.raises(MapError, match=r"map\.db"):
+        LoopDetector(map=tmp_path / "map.db")
+
+
+def test_a_temporary_map_works_beyond_its_memory(vocabulary, monkeypatch):
+    monkeypatch.setattr(database, "TEMPORARY_CACHE_KIB", 100)
+    detector = LoopDetector(vocabulary)
+    feed(detector, [random_features(seed) for seed in range(100)])
+    detector._store.check()
+    assert np.array_equal(detector.features(3).descriptors, random_features(3).descriptors)
 
 
 def try_to_write(path):

@@ -161,3 +161,11 @@ def test_two_cameras_that_see_the_same_are_not_look_alikes_after_reopening(tour,
         assert detector.query(tour.features[-5]).loops
     with LoopDetector(camera=rig, map=tmp_path / "map.db") as detector:
         assert detector.query(tour.features[-5]).loops
+
+
+def test_one_calibration_gives_no_pose_between_images_of_two_sizes(tour):
+    detector = LoopDetector(camera=tour.camera.replace(size=None))
+    detector.add(tour.with_depth[10])
+    assert detector.query(tour.images[10]).loops[0].pose_kind == "metric"
+    (loop,) = detector.query(cv2.resize(tour.images[10], None, fx=0.95, fy=0.95)).loops
+    assert loop.pose_kind is None

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from evo.tools.file_interface import read_tum_trajectory_file
 
-from loopclosure import LoopDetector, Vocabulary
+from loopclosure import LoopClosureError, LoopDetector, Vocabulary
 from loopclosure.merging import merge_maps
 from loopclosure.store import MapStore
 from tests.mapping.helpers import feed, metres_and_degrees, random_features, rmse
@@ -132,3 +132,9 @@ def test_mistakes_get_one_line_and_change_nothing(lap_map, tmp_path, monkeypatch
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_merging_needs_paths(lap_map, second_map, tmp_path):
+    for paths, out in (([lap_map, None], tmp_path / "new.db"), ([lap_map, second_map], None)):
+        with pytest.raises(LoopClosureError, match="path of a file"):
+            merge_maps(paths, out)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from loopclosure import LoopClosureError, LoopDetector, Reason, Vocabulary, synthetic
+from loopclosure.merging import merge_maps
 from loopclosure.store import MapStore
 from tests.mapping.helpers import between, feed, metres_and_degrees, outcome, pose, random_features, rmse
 
@@ -32,6 +33,25 @@ def test_a_session_that_adds_nothing_changes_nothing(lap_map):
     before = Path(lap_map).read_bytes()
     LoopDetector(map=lap_map).close()
     assert Path(lap_map).read_bytes() == before
+
+
+@pytest.mark.parametrize("stamps", [(None, 5), (5, None), (None, None)])
+def test_a_recording_is_known_with_or_without_its_stamps(tmp_path, stamps):
+    for name, stamp_ns in zip("ab", stamps, strict=True):
+        with LoopDetector(map=tmp_path / name) as detector:
+            detector.add(random_features(0), stamp_ns=stamp_ns)
+    with LoopDetector(map=tmp_path / "a", recording="b") as detector, pytest.raises(LoopClosureError, match="already"):
+        detector.add(random_features(0), stamp_ns=stamps[1])
+    with pytest.raises(LoopClosureError, match="same recording"):
+        merge_maps([tmp_path / "a", tmp_path / "b"], tmp_path / "merged")
+
+
+def test_a_keyframe_may_be_named_as_the_graph_names_it(tour, lap_map):
+    with LoopDetector(map=lap_map) as detector:
+        node = list(detector.graph())[7]
+        assert np.array_equal(detector.features(node).points, tour.features[7].points)
+        detector.remove(node)
+        assert node not in detector.graph() and len(detector) == tour.first_lap - 1
 
 
 def test_a_recording_that_the_map_holds_is_refused(tour, lap_map):
@@ -133,6 +153,15 @@ def test_the_cap_drops_redundant_keyframes_and_keeps_places_and_constraints(tour
         if relative is not None
     ]
     assert len(errors) >= 10 and np.median(errors) < 0.03
+
+
+def test_the_cap_spares_the_keyframes_of_the_loops_being_reported():
+    detector = LoopDetector(config={"map": {"max_keyframes": 8}})
+    feed(detector, [random_features(seed) for seed in range(8)])
+    with detector._store.writing():
+        detector._store.set_redundancy(0, 1.0)
+    (loop,) = detector.add(random_features(0)).loops
+    assert (loop.match_id, len(detector), len(detector.features(loop.match_id))) == (0, 8, 200)
 
 
 def test_a_dropped_keyframes_loop_moves_to_its_neighbour(tour):

@@ -30,6 +30,8 @@ _REMEMBERED_KEYFRAMES = 3
 # A camera that is blocked at the sides never disturbs enough columns, but it disturbs the same ones for good.
 _LASTING_FRAMES, _LASTING_COLUMNS = 20, 0.35
 
+Glance = tuple[np.ndarray, float]
+
 
 class KeyframeSelector:
     """Compares a thumbnail of each frame with the last keyframe's, cell by cell, whatever the exposure.
@@ -46,9 +48,17 @@ class KeyframeSelector:
 
     def offer(self, image: Any) -> bool:
         """Whether a grey or BGR image should be the next keyframe. If so, later images are compared with it."""
-        if self._every_frame:
+        return self.decide(self.glance(image))
+
+    def glance(self, image: Any) -> Glance | None:
+        """The half of `offer` that has no state, for any thread to do."""
+        return None if self._every_frame else _thumbnail(to_grey(image))
+
+    def decide(self, glance: Glance | None) -> bool:
+        """The other half, for the frames in order."""
+        if glance is None:
             return True
-        thumbnail, noise = _thumbnail(to_grey(image))
+        thumbnail, noise = glance
         if self._keyframes and not self._has_changed(thumbnail, noise):
             return False
         self._keyframes.appendleft(np.pad(thumbnail, self._reach, mode="edge"))
@@ -71,7 +81,7 @@ class KeyframeSelector:
         )
 
 
-def _thumbnail(grey: np.ndarray) -> tuple[np.ndarray, float]:
+def _thumbnail(grey: np.ndarray) -> Glance:
     """The thumbnail, and the variance of its noise."""
     # Sampling on a fixed grid costs the same for every camera, and whole-number reductions are the quick ones.
     sampled = cv2.resize(grey, (4 * _WIDTH, 4 * _HEIGHT), interpolation=cv2.INTER_LINEAR)

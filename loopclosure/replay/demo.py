@@ -1,5 +1,6 @@
 """The demo's input: a rendered walk, recorded as a bag."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ BAG, TRUTH = "demo.mcap", "truth.npz"
 NOTE = "This recording is synthetic: a rendered walk twice round four rooms, with drift added to its odometry."
 _FOLDER = Path("demo-output")
 
+logger = logging.getLogger(__name__)
+
 
 def default_folder(overwrite: bool) -> Path:
     """`demo-output`, or a temporary folder where that is taken or cannot be made."""
@@ -26,6 +29,7 @@ def default_folder(overwrite: bool) -> Path:
 def recorded_walk(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
     """Write the bag and its ground truth, for a run into the same folder."""
     earlier = check_output(folder, overwrite, also=(BAG, TRUTH))
+    logger.info("Rendering a synthetic walk and recording it as a ROS 2 bag")
     walk = synthetic.two_laps()
     try:
         with replacing(folder / BAG) as temporary:

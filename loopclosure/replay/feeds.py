@@ -63,8 +63,9 @@ class RecordingFeed:
                 frame = source.decode(packet)
             except SourceError as error:
                 return packet.position, packet.name, error.with_traceback(None)
+            glance = selector.glance(frame.image)
             with turn:
-                if not selector.offer(frame.image):
+                if not selector.decide(glance):
                     return frame.position, frame.name, None
             source.complete(frame, packet)
             observation = detector.prepare(frame.image, depth=frame.depth, right=frame.right)

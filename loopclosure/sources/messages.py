@@ -13,7 +13,6 @@ from loopclosure.sources.pixels import (
     decode_depth_picture,
     decode_picture,
     is_jpeg,
-    to_image,
     to_metres,
 )
 
@@ -62,11 +61,6 @@ def frame_of(message: Any) -> str:
 def encoding_of(message: Any) -> str:
     """In lower case. For a compressed image it is only what the publisher claims."""
     return (message.format if hasattr(message, "format") else message.encoding).strip().lower()
-
-
-def decode_image(message: Any, colour: bool = False) -> np.ndarray:
-    """An 8-bit grey image, or with `colour` a BGR one if the message has colour."""
-    return to_image(decode_pixels(message, colour), colour)
 
 
 def decode_pixels(message: Any, colour: bool = False) -> np.ndarray:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from loopclosure.errors import SourceError
 from loopclosure.sources.levels import Levels
-from loopclosure.sources.messages import decode_depth, decode_image, stamp_of
+from loopclosure.sources.messages import decode_depth, decode_pixels, stamp_of
 from loopclosure.sources.pixels import to_image
 from tests.sources.bagging import BAYER, LOSSLESS, messages_for, numbered, picture, rvl
 
@@ -20,6 +20,10 @@ GREY = numbered(255)
 COLOUR = np.dstack([numbered(seed) for seed in range(3)])
 MILLIMETRES = np.where(GREY > 60, GREY.astype(np.uint16) * 250, 0).astype(np.uint16)
 METRES = MILLIMETRES / np.float32(1000)
+
+
+def decode_image(message, colour=False):
+    return to_image(decode_pixels(message, colour), colour)
 
 
 @pytest.mark.parametrize("encoding", LOSSLESS)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from loopclosure.cli.commands.run import run_and_report
-from loopclosure.cli.console import err, out
+from loopclosure.cli.console import out
 from loopclosure.cli.options import Overwrite
 
 app = typer.Typer()
@@ -29,7 +29,6 @@ def demo(
     from loopclosure.replay.output import REPORT
 
     folder, config = folder or default_folder(overwrite), Config(scenes={"enabled": True})
-    err.print("Rendering a synthetic walk and recording it as a ROS 2 bag")
     with recorded_walk(folder, overwrite) as (bag, truth):
         run_and_report(bag, folder, config, overwrite=overwrite, notes=[NOTE], keep=[bag, truth])
     score = evaluate(folder, truth).score

@@ -72,7 +72,8 @@ class Bag:
                 readable = self._readable(file)
                 if not (storage := storage_for(readable)):
                     raise SourceError(f"{file} is {'not a bag' if file.stat().st_size else 'empty'}")
-                self._storages.append(storage(readable))
+                self._storages.append(part := storage(readable))
+                self._cleanup.callback(part.release)
             except SourceError as error:  # Power may fail just as the recorder starts a new part.
                 self._losses.append(str(error))
         if not self._storages:

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from array import array
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,9 +38,11 @@ class ChunkedStorage(Storage):
         self._contents: list[tuple[tuple[int, int], ...]] = []
         self._cache: OrderedDict[int, tuple[int, set[int], dict[int, list[Record]]]] = OrderedDict()
         self._size = path.stat().st_size
+        self._file: BinaryIO | None = None
         totals: Counter[int] = Counter()
         shared: dict[tuple[tuple[int, int], ...], tuple[tuple[int, int], ...]] = {}
-        with path.open("rb") as file:
+        with path.open("rb") as file, ExitStack() as afterwards:
+            afterwards.callback(self.release)
             for offset, counts in self._scan(file):
                 # A chunk is opened only if its index is lost or it introduces a channel.
                 if not counts or not counts.keys() <= self._channels.keys():
@@ -65,10 +68,10 @@ class ChunkedStorage(Storage):
 
     def _messages(self, offset: int) -> Iterator[Message]:
         try:
-            with self.path.open("rb") as file:
-                file.seek(offset)
-                records = self._load(file)
-            yield from self._parse(memoryview(records))
+            # It stays open: each system call hands the interpreter to another thread, and must wait to get it back.
+            self._file = self._file or self.path.open("rb")
+            self._file.seek(offset)
+            yield from self._parse(memoryview(self._load(self._file)))
         except MALFORMED:
             raise SourceError("its records are damaged") from None
 
@@ -139,3 +142,6 @@ class ChunkedStorage(Storage):
 
     def release(self) -> None:
         self._cache.clear()
+        if self._file:
+            self._file.close()
+            self._file = None

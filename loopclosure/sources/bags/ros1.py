@@ -1,6 +1,5 @@
 """The ROS 1 bag format, version 2.0."""
 
-import os
 import struct
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -60,7 +59,7 @@ class Ros1Storage(ChunkedStorage):
 
     def _load(self, file: BinaryIO) -> bytes:
         fields, length = _read_header(file)
-        size, rest = _number(fields[b"size"]), os.fstat(file.fileno()).st_size - file.tell()
+        size, rest = _number(fields[b"size"]), self._size - file.tell()
         check_length(max(size, length), MAX_CHUNK_BYTES, "chunk")
         data = file.read(min(length or MAX_CHUNK_BYTES, rest))
         # An unfinished chunk does not state its size, and lz4 allocates all that it is allowed.

@@ -59,7 +59,7 @@ class Storage(ABC):
         """The record time of a topic's last message, if that can be read."""
 
     def release(self) -> None:  # noqa: B027
-        """Free what reading has cached."""
+        """Free what reading has cached or opened."""
 
     def _count(self, name: str, message_type: str, serialisation: str, count: int) -> None:
         self.topics.setdefault(name, Topic(name, message_type, serialisation)).count += count

@@ -10,10 +10,10 @@ class RosConfig(Section):
         default=None, description="The `CameraInfo` topic. Unset: the one beside the image's."
     )
     keyframes: str | None = Field(
-        None, description="A topic whose header stamps name the keyframes. Unset: the node chooses its own."
+        default=None, description="A topic whose header stamps name the keyframes. Unset: the node chooses its own."
     )
     history: int = Field(
-        90, ge=1, le=3000, description="Frames kept for a frontend that names its keyframes after a delay."
+        default=90, ge=1, le=3000, description="Frames kept for a frontend that names its keyframes after a delay."
     )
     queue: int = Field(
         default=10, ge=1, le=1000, description="Frames that may wait at each step before some are dropped."
@@ -21,5 +21,8 @@ class RosConfig(Section):
     map_frame: str = Field(default="map", min_length=1, description="The frame of corrected poses.")
     publish_tf: bool = Field(default=True, description="Publish the correction on `/tf` as well as on its own topic.")
     tf_lead: float = Field(
-        0.2, ge=0, le=60, description="Seconds by which the correction on `/tf` is dated ahead of the newest data."
+        default=0.2,
+        ge=0,
+        le=60,
+        description="Seconds by which the correction on `/tf` is dated ahead of the newest data.",
     )

@@ -29,7 +29,7 @@ from loopclosure.retrieval.timeline import NONE, Timeline
 from loopclosure.retrieval.voting import signature_weights
 from loopclosure.truth import Label
 from loopclosure.verification.comparison import measure
-from loopclosure.verification.matching import match_along_roll
+from loopclosure.verification.matching import MAX_DISTANCE, match_along_roll
 from loopclosure.verification.view import View
 from tools.score_sequences import frames_of, print_header, print_row, sequences_in
 
@@ -53,7 +53,7 @@ def retrieval_scores(views: list[View], vocabulary: Vocabulary) -> dict[str, np.
 
 def verification_scores(query: View, match: View) -> dict[str, float]:
     agreement = measure(query, match)
-    matches = match_along_roll(query.codes, query.geometry, match.codes, match.geometry, True)[0]
+    matches = match_along_roll(query.codes, query.geometry, match.codes, match.geometry, True, MAX_DISTANCE)[0]
     return {
         "+ one-to-one matches": len(matches),
         "+ local filter": agreement.matches,
@@ -103,7 +103,9 @@ def main() -> None:
     parser.add_argument("sequences", type=Path)
     sequences = sequences_in(parser.parse_args().sequences)
     truths = [load_truth(sequence / "truth.npz") for sequence in sequences]
-    real = [(propose(dict(frames_of(path)).values(), truth), truth) for path, truth in zip(sequences, truths, strict=True)]
+    real = [
+        (propose(dict(frames_of(path)).values(), truth), truth) for path, truth in zip(sequences, truths, strict=True)
+    ]
     walks = [(walk.images(), from_labels(walk.truth())) for walk in (synthetic.poster_rooms(), synthetic.warehouse())]
     copies = [(propose(images, truth), truth) for images, truth in walks]
     print_header("stage", [*(path.name for path in sequences), "first choice", "one threshold", "with copies"])

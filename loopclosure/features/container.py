@@ -11,6 +11,7 @@ from loopclosure.errors import InputError
 
 MAX_FEATURES = 20_000
 MAX_DESCRIPTOR_LENGTH = 4096
+_MAX_SIDE = 1 << 20
 _ORB_PATCH = 31  # OpenCV's keypoint size at the finest level.
 
 
@@ -44,8 +45,10 @@ class Features:
         if len(points) > MAX_FEATURES:
             raise InputError(f"{len(points)} features are more than the limit of {MAX_FEATURES} per image")
         size = _finite("image_size", image_size)
-        if size.shape != (2,) or (size < 1).any() or (size % 1).any():
-            raise InputError(f"image_size must be (width, height) in whole pixels, not {image_size!r}")
+        if size.shape != (2,) or (size < 1).any() or (size > _MAX_SIDE).any() or (size % 1).any():
+            raise InputError(
+                f"image_size must be (width, height) in whole pixels up to {_MAX_SIDE}, not {image_size!r}"
+            )
         # Undistorted points may lie somewhat outside the image, but not several images away.
         if (np.abs(points - size / 2) > 4 * size).any():
             raise InputError(f"points lie far outside the image_size {image_size!r}")
@@ -85,8 +88,9 @@ class Features:
 
 def _finite(name: str, values: Any) -> np.ndarray:
     try:
-        array = np.array(values, np.float32, order="C")
-    except (TypeError, ValueError) as error:
+        with np.errstate(over="ignore"):
+            array = np.array(values, np.float32, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be an array of numbers") from error
     if not np.isfinite(array).all():
         raise InputError(f"{name} must be finite numbers")

@@ -24,7 +24,8 @@ def extractor_for(descriptor: str, config: FeatureConfig) -> Callable[..., Featu
 def _extract(descriptor: str, config: FeatureConfig, image: Any, mask: Any = None) -> Features:
     if descriptor not in EXTRACTABLE:
         raise VocabularyError(
-            f"the vocabulary is for {descriptor} descriptors, which cannot be taken from an image; pass Features"
+            f"the vocabulary is for {descriptor} descriptors, but only {', '.join(EXTRACTABLE)} can be taken from an "
+            "image; use another vocabulary, or in Python pass Features"
         )
     grey = to_grey(image)
     if mask is not None:

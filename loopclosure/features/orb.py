@@ -51,6 +51,8 @@ def extract_orb(grey: np.ndarray, config: FeatureConfig, mask: np.ndarray | None
         rows = slice(total, total + round(share * (config.count - total)))
         scales[rows], outputs = steps[0], (points[rows], angles[rows], codes[rows])
         total += _extract_level(level, steps, mask, threshold, config.upright, *_buffers.reserve(level.size), *outputs)
+        if len(pyramid) == _FINE_LEVELS and not total:
+            break  # Nothing but noise.
     return Features.trusted(points[:total], codes[:total].view(np.uint8), image_size, angles[:total], scales[:total])
 
 

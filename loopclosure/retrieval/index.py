@@ -33,7 +33,9 @@ class Bag(NamedTuple):
     def of(cls, features: Features, codes: np.ndarray, words: np.ndarray) -> "Bag":
         tags = pyramid_cells(features.points, features.image_size, 2)
         if features.angles is not None:
-            tags += ((features.angles * np.float32(TURNS / 360)).astype(np.int32) & (TURNS - 1)) * CELLS
+            tags += (
+                (features.angles % np.float32(360) * np.float32(TURNS / 360)).astype(np.int32) & (TURNS - 1)
+            ) * CELLS
         return cls(words, codes.view(np.uint64)[:, 0].copy(), tags.astype(np.uint8))
 
     def to_bytes(self) -> bytes:

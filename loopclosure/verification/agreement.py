@@ -15,6 +15,7 @@ from loopclosure.verification.epipolar import SAMPLE
 
 WHOLE_LAYOUT = 0.78  # Whatever is missing then may be a passer-by.
 _FLAT, _FLATTISH = 0.88, 0.75
+MOST_CAUTION = 0.06  # Features that leave most of the image out cannot show what differs there.
 _TELLING_SCORE = 9.0  # Below it, too few inliers remain to call a copy.
 _SOLIDITY_NOISE, _LAYOUT_NOISE = 0.05, 0.12
 
@@ -22,7 +23,8 @@ _SOLIDITY_NOISE, _LAYOUT_NOISE = 0.05, 0.12
 class Agreement(NamedTuple):
     """`pairs` are the inliers among `matches`. `in_scene` marks the stored view's features that are no fixture.
 
-    `is_still` says that the camera has not moved at all.
+    `is_still` says that the camera has not moved at all. `caution` raises what is expected of crowded features,
+    and an inlier's `worth` is under 1 where there are more features than usual.
     """
 
     matches: int
@@ -33,10 +35,20 @@ class Agreement(NamedTuple):
     haze: int = 0
     solidity: float = 1.0
     flatness: float = 0.0
+    caution: float = 0.0
+    worth: float = 1.0
 
     @property
     def score(self) -> float:
-        return len(self.pairs) * self.layout**2
+        return len(self.pairs) * self.worth * self.layout**2
+
+    @property
+    def is_whole(self) -> bool:
+        return self.layout >= WHOLE_LAYOUT + self.caution
+
+    @property
+    def is_flat(self) -> bool:
+        return self.flatness >= _FLAT
 
     @property
     def has_many_fixtures(self) -> bool:
@@ -45,11 +57,11 @@ class Agreement(NamedTuple):
     @property
     def expected_layout(self) -> float:
         """What most true loops reach at this haze; `docs/accuracy.md` says how both lines were fitted."""
-        return min(max(1.19 - 0.0174 * self.haze, 0), 0.75)
+        return min(max(1.19 - 0.0174 * self.haze, 0), 0.75) + self.caution
 
     @property
     def expected_solidity(self) -> float:
-        return min(max(0.8 + 0.001 * min(len(self.pairs), 180) - 0.0116 * self.haze, 0), 0.66)
+        return min(max(0.8 + 0.001 * min(len(self.pairs), 180) - 0.0116 * self.haze, 0), 0.66) + self.caution
 
     @property
     def has_clear_holes(self) -> bool:
@@ -57,7 +69,7 @@ class Agreement(NamedTuple):
 
     @property
     def is_copy(self) -> bool:
-        is_poster = self.flatness >= _FLAT and self.layout < self.expected_layout
+        is_poster = self.is_flat and self.layout < self.expected_layout
         return (self.solidity < self.expected_solidity or is_poster) and self.score > _TELLING_SCORE
 
     @property
@@ -80,8 +92,8 @@ class Agreement(NamedTuple):
         counts = Check("matches", self.matches, SAMPLE), Check("inliers", len(self.pairs), SAMPLE)
         if not self.score:
             return counts
-        layout = Check("layout", self.layout, self.expected_layout if self.flatness >= _FLAT else None)
-        if self.layout >= WHOLE_LAYOUT:
+        layout = Check("layout", self.layout, self.expected_layout if self.is_flat else None)
+        if self.is_whole:
             return (*counts, layout)
         solidity = Check("solidity", self.solidity, self.expected_solidity)
         return (*counts, layout, Check("flatness", self.flatness, None), solidity)

@@ -3,19 +3,29 @@
 import numpy as np
 
 from loopclosure.jit import kernel
-from loopclosure.verification.agreement import WHOLE_LAYOUT, Agreement
+from loopclosure.verification.agreement import MOST_CAUTION, WHOLE_LAYOUT, Agreement
 from loopclosure.verification.coverage import flatness, haze, solidity
 from loopclosure.verification.epipolar import SAMPLE, epipolar_inliers
 from loopclosure.verification.fixtures import fixture_signs, in_scene
 from loopclosure.verification.layout import layout_similarity
-from loopclosure.verification.matching import match_along_roll
+from loopclosure.verification.matching import MAX_DISTANCE, match_along_roll
 from loopclosure.verification.neighbours import supported
 from loopclosure.verification.view import Extent, View, X, Y
+
+_SPREAD_OUT, _PACKED = 0.46, 0.36
+_CROWDED_CUT = 18  # Bits. Packed features share their pixels, so poor matches come in groups that vouch for each other.
+_USUAL_COUNT = 1000
+
+
+def _crowding(query: View, match: View) -> float:
+    """From 0 to 1: how far the features are packed into a small part of the images, as OpenCV's ORB packs them."""
+    return min(max((_SPREAD_OUT - (query.spread + match.spread) / 2) / (_SPREAD_OUT - _PACKED), 0.0), 1.0)
 
 
 def consistent_matches(query: View, match: View) -> np.ndarray:
     oriented = query.features.angles is not None and match.features.angles is not None
-    pairs, roll = match_along_roll(query.codes, query.geometry, match.codes, match.geometry, oriented)
+    limit = round(MAX_DISTANCE - _CROWDED_CUT * _crowding(query, match))
+    pairs, roll = match_along_roll(query.codes, query.geometry, match.codes, match.geometry, oriented, limit)
     return supported(pairs, query.geometry, match.geometry, roll)
 
 
@@ -23,9 +33,10 @@ def measure(query: View, match: View) -> Agreement:
     pairs = consistent_matches(query, match)
     if len(pairs) < SAMPLE:
         return Agreement(len(pairs), pairs[:0])
-    return Agreement(
-        *_agreement(pairs, query.codes, query.geometry, query.extent, match.codes, match.geometry, match.extent)
-    )
+    views = query.codes, query.geometry, query.extent, match.codes, match.geometry, match.extent
+    worth = min(_USUAL_COUNT / (len(query) * len(match)) ** 0.5, 1.0)
+    caution = MOST_CAUTION * _crowding(query, match)
+    return Agreement(*_agreement(pairs, *views, WHOLE_LAYOUT + caution), caution, worth)
 
 
 @kernel
@@ -37,6 +48,7 @@ def _agreement(
     others: np.ndarray,
     second: np.ndarray,
     second_extent: Extent,
+    whole_layout: float,
 ) -> tuple[int, np.ndarray, np.ndarray, bool, float, int, float, float]:
     """The fields of an `Agreement`, in one call: Python between the stages would cost as much as they do."""
     signs, is_still = fixture_signs(pairs, codes, first, others, second, first_extent)
@@ -51,7 +63,7 @@ def _agreement(
         own, theirs = inliers[:, 0].copy(), inliers[:, 1].copy()
         layout += layout_similarity(own, first, first_extent, first_free, theirs, second, second_extent) / 2
         layout += layout_similarity(theirs, second, second_extent, second_free, own, first, first_extent) / 2
-        if layout < WHOLE_LAYOUT:
+        if layout < whole_layout:
             solid = (solidity(own, first, first_free) + solidity(theirs, second, second_free)) / 2
             flat = flatness(inliers, first, second)
     return count, inliers, second_free, is_still, layout, haze(inliers, codes, others), solid, flat

@@ -76,7 +76,12 @@ def _roll(
 
 @kernel
 def match_along_roll(
-    codes: np.ndarray, geometry: np.ndarray, others: np.ndarray, other_geometry: np.ndarray, oriented: bool
+    codes: np.ndarray,
+    geometry: np.ndarray,
+    others: np.ndarray,
+    other_geometry: np.ndarray,
+    oriented: bool,
+    max_distance: int,
 ) -> tuple[np.ndarray, float]:
     """Matches among features whose angles differ by the images' common turn, and that turn in degrees.
 
@@ -98,4 +103,4 @@ def match_along_roll(
         end = first + (min(high - low + 2 * _WINDOW_BINS + 1, _BINS) if oriented else _BINS)
         spans[block, 0], spans[block, 1] = starts[first], starts[end % _BINS] + count * (end // _BINS)
     found = nearest_two(codes, rows, others, twice_round, spans)
-    return one_to_one(rows, found, count, int64(MAX_DISTANCE), 2.0), roll * (360 / _BINS)
+    return one_to_one(rows, found, count, max_distance, 2.0), roll * (360 / _BINS)

@@ -165,3 +165,35 @@ def test_a_third_visit_is_not_ambiguous_and_joins_the_first(lap_images):
     loops = [loop for loop in run(lap_images + third)[1] if loop.query_id >= len(lap_images)]
     assert len(loops) == len(third)
     assert all(abs(loop.match_id - (loop.query_id - len(lap_images) + 10)) <= 1 for loop in loops)
+
+
+def test_features_that_crowd_on_a_poster_make_no_loop():
+    walk = synthetic.poster_rooms(seed=1)
+    frames = (Features(*cv2.ORB_create(1000).detectAndCompute(image, None), (640, 480)) for image in walk.images())
+    assert run(frames)[1] == []
+
+
+def test_more_features_do_not_raise_the_scores(lap_images):
+    with LoopDetector(config={"features": {"count": 3000}}) as detector:
+        assert 900 < detector.compare(lap_images[5], lap_images[5])[0].score <= 1000
+
+
+def test_one_frame_finds_its_place_in_a_dense_map():
+    walk = synthetic.two_laps(step=0.03)
+    with LoopDetector() as detector:
+        for index in range(100, 160):
+            detector.add(walk.image(index))
+        reasons = [detector.query(walk.image(len(walk) // 2 + index)).reason for index in range(100, 160, 10)]
+    assert reasons == [Reason.ACCEPTED] * 6
+
+
+def test_one_frame_of_an_unmapped_aisle_is_not_found():
+    walk = synthetic.warehouse(step=0.6)
+    truth = walk.truth()
+    with LoopDetector() as detector:
+        for index in range(50):
+            detector.add(walk.image(index))
+        found = [(index, loop) for index in range(50, len(walk)) for loop in detector.query(walk.image(index)).loops]
+    found = Counter(Label(truth.label[index, loop.match_id]) for index, loop in found)
+    assert Label.FALSE not in found
+    assert found[Label.RIGHT] >= 10

@@ -54,7 +54,7 @@ def test_any_roll_is_found_and_matched_one_to_one(laps, degrees):
     image, turn = laps.image(3), cv2.getRotationMatrix2D((320, 240), -degrees, 1)
     turn[:, 2] += 9
     first, second = view_of(image), view_of(cv2.warpAffine(image, turn, SIZE))
-    pairs, roll = match_along_roll(first.codes, first.geometry, second.codes, second.geometry, True)
+    pairs, roll = match_along_roll(first.codes, first.geometry, second.codes, second.geometry, True, 80)
     assert abs((roll - degrees + 180) % 360 - 180) <= 10
     assert len(set(pairs[:, 0])) == len(set(pairs[:, 1])) == len(pairs)
     inliers = measure(first, second).pairs

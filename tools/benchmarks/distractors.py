@@ -15,16 +15,13 @@ _TILES = 8  # A 4 x 2 grid.
 _CHANGED_BITS = 0.06
 
 
-def photographs(folders: list[Path]) -> list[Path]:
-    return sorted(path for folder in folders for path in folder.rglob("*") if is_image(path))
-
-
-def distractors(paths: list[Path], count: int = 1000) -> Iterator[Features]:
+def distractors(folders: list[Path], count: int = 1000) -> Iterator[Features]:
     """Each takes every tile's features from another photograph, and changes some of their bits.
 
     Words thus keep their frequencies, bursts, angles and places, and no two keyframes are alike.
     """
     extract, rng = extractor_for("orb", Config().features), np.random.default_rng(0)
+    paths = sorted(path for folder in folders for path in folder.rglob("*") if is_image(path))
     found = [extract(resized(read_image(path), _SIZE)) for path in paths]
     points, descriptors, angles, scales = (
         np.concatenate([getattr(each, name) for each in found])

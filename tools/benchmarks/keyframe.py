@@ -4,18 +4,22 @@ python -m tools.benchmarks.keyframe SEQUENCE...
 """
 
 import argparse
+import os
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import cv2
 import numpy as np
 
 from loopclosure import LoopDetector
-from tools.benchmarks.yardstick import load_grey, orb_seconds
+from tools.benchmarks.yardstick import Inputs, Rows, in_fresh_process, load_grey, orb_seconds
 
+_SEQUENCES = ("kitti00", "tum_desk", "euroc_stereo", "gardens_day")
 _INTERLEAVED = 10  # Frames. Alternating on every one would time each side on the other's cache.
 
 
@@ -48,6 +52,36 @@ def time_sequences(sequences: list[Path]) -> Iterator[tuple[str, Timing]]:
     for sequence in sequences:
         with LoopDetector() as detector:
             yield sequence.name, time_adds(detector, load_grey(sequence / "images"))
+
+
+def _timings(inputs: Inputs) -> list[tuple[str, Timing]]:
+    return list(time_sequences([inputs.sequences / name for name in _SEQUENCES]))
+
+
+def _cells(timings: list[tuple[str, Timing]], value: Callable[[Timing], float]) -> str:
+    return ", ".join(f"{value(timing):.2f}" for _, timing in timings)
+
+
+def rows(inputs: Inputs) -> Rows:
+    timings = _timings(inputs)
+    yield f"1 ORB on {', '.join(_SEQUENCES)}", _cells(timings, lambda each: each.orb * 1e3) + " ms", ""
+    yield "whole `add` on those, mean", _cells(timings, lambda each: each.adds.mean() / each.orb) + " ORB", "0.6"
+    for stage in ("features", "retrieval", "verification", "store"):
+        shares = _cells(timings, lambda each, stage=stage: each.stages[stage] / each.orb)
+        yield f"of which {stage}", shares + " ORB", "0.35" if stage == "features" else ""
+
+
+def rows_for_avx2(inputs: Inputs) -> Rows:
+    """OpenCV keeps all its instruction sets, so the yardstick stays as hard."""
+    with tempfile.TemporaryDirectory() as cache:
+        haswell = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": cache}
+        with patch.dict(os.environ, haswell):
+            timings = in_fresh_process(_timings, inputs)
+    yield (
+        "whole `add`, compiled for AVX2 alone",
+        _cells(timings, lambda each: each.adds.mean() / each.orb) + " ORB",
+        "1",
+    )
 
 
 def main() -> None:

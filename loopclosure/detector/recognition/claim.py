@@ -9,7 +9,7 @@ from loopclosure.verification.agreement import Agreement
 _RIVAL_MARGIN = 1.2
 _EQUALLY_GOOD = 0.6  # A rival with this share of the score makes a claim ambiguous.
 _ALONE_IN_BARS = 8.0
-_ALONE_AT_MOST = 110.0  # Twice what look-alikes score. In a small room, true overlaps push the bar higher than that.
+_ALONE = (80.0, 110.0)  # Look-alikes reach about 60. In a small room, true overlaps would push the bar past that.
 
 
 class Claim(NamedTuple):
@@ -29,8 +29,9 @@ class Claim(NamedTuple):
         """The evidence: how many times the score doubles a bar, or the rival if that is higher."""
         return math.log2(self.agreement.score / max(bar, _RIVAL_MARGIN * self.rival))
 
-    def needed_alone(self, least: float) -> float:
-        return max(least * self.strictness, min(_ALONE_IN_BARS * self.bar, _ALONE_AT_MOST * self.strictness))
-
-    def stands_alone(self, least: float) -> bool:
-        return self.agreement.score >= self.needed_alone(least) and not self.agreement.is_doubtful
+    @property
+    def stands_alone(self) -> bool:
+        """So strong and so whole that no other keyframe need agree."""
+        needed = min(max(_ALONE_IN_BARS * self.bar, _ALONE[0] * self.strictness), _ALONE[1] * self.strictness)
+        score = self.agreement.score
+        return score >= needed and self.rival < score / 4 and not self.agreement.is_doubtful

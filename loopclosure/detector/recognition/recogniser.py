@@ -9,25 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.config import Config
-from loopclosure.detector.recognition.claim import Claim
+from loopclosure.detector.recognition import one_frame
 from loopclosure.detector.recognition.findings import Comparison, Recognition
-from loopclosure.detector.recognition.lookalikes import UNKNOWN, Lookalikes
+from loopclosure.detector.recognition.lookalikes import UNKNOWN
 from loopclosure.detector.recognition.records import Record
 from loopclosure.detector.recognition.search import Search
 from loopclosure.detector.recognition.tracking import Decision, Track
 from loopclosure.detector.recognition.warm_up import warm_up
 from loopclosure.features import Features
-from loopclosure.results import Check, Reason
+from loopclosure.results import Reason
 from loopclosure.retrieval.index import Bag, InvertedFile
 from loopclosure.retrieval.ranking import Ranking
 from loopclosure.retrieval.timeline import NONE, Timeline
 from loopclosure.retrieval.voting import plain_weights, signature_weights
-from loopclosure.verification.agreement import Agreement
 from loopclosure.verification.comparison import measure
 from loopclosure.verification.view import MIN_FEATURES, View
 from loopclosure.vocabulary import Vocabulary
-
-_LEAST_FOR_ONE_FRAME = 40.0
 
 
 class Description(NamedTuple):
@@ -73,7 +70,7 @@ class Recogniser:
         """Recognise the next view of camera `track`. It changes nothing."""
         state = self._tracks.get(track, Track())
         if reason := self._why_not_search(description):
-            record = self.record(description, state.lookalikes.level())
+            record = self.record(description, state.distant_lookalikes.level())
             return Step(key, track, Recognition(reason), record, 0.0, [], state._replace(last_key=key))
         start = time.perf_counter()
         search = self._search(key, description, self._head(track), excluded, None)
@@ -85,7 +82,13 @@ class Recogniser:
         redundancy = min(float(search.ranking.similarities.max()), 1.0)
         recent = [self._timeline.keys[slot] for slot in search.ranking.recent.tolist()]
         return Step(
-            key, track, recognition, self.record(description, state.lookalikes.level()), redundancy, recent, state
+            key,
+            track,
+            recognition,
+            self.record(description, state.distant_lookalikes.level()),
+            redundancy,
+            recent,
+            state,
         )
 
     def query(
@@ -97,39 +100,16 @@ class Recogniser:
         start = time.perf_counter()
         search = self._search(None, description, NONE, excluded, allowed)
         retrieved = time.perf_counter()
-        search.verify_places(self._settings.places + 1)
-        if not search.places:
-            return Recognition(Reason.NO_CANDIDATE)
-        # The most similar view of a place need not be the one that matches best.
-        for place in search.places[:2]:
-            if place.agreement.score > max(search.places[0].agreement.score, _LEAST_FOR_ONE_FRAME) / 4:
-                for slot in search.ranking.around(place.slot, 1, 1):
-                    search.verify(slot)
-        best, *others = search.places
-        prior = self._timeline.lookalikes[best.slot]
-        found = self._alone(search.comparison(best), best.agreement, search.rival_of(best), Lookalikes().bar(prior))
+        comparisons = tuple(one_frame.decide(search, self._settings))
         seconds = {"retrieval": retrieved - start, "verification": time.perf_counter() - retrieved}
-        sightings = (found,) if found.reason is Reason.ACCEPTED else ()
-        return Recognition(found.reason, sightings, (found, *map(search.comparison, others)), (), seconds)
+        reason = comparisons[0].reason if comparisons else Reason.NO_CANDIDATE
+        return Recognition(reason, comparisons[:1] if reason is Reason.ACCEPTED else (), comparisons, (), seconds)
 
     def compare(self, query: View, match: View) -> Comparison:
         """Any two views, judged as `query` would in an environment of which nothing is known."""
         agreement = measure(query, match)
         found = Comparison(None, -1, 0.0, agreement.score, agreement.pairs, Reason.WEAK, agreement.checks)
-        return self._alone(found, agreement, 0.0, Lookalikes().bar())
-
-    def _alone(self, found: Comparison, agreement: Agreement, rival: float, bar: float) -> Comparison:
-        least, strictness = _LEAST_FOR_ONE_FRAME, self._settings.strictness
-        claim = Claim(found, agreement, rival, bar * strictness, strictness)
-        if claim.is_ambiguous:
-            reason = Reason.AMBIGUOUS
-        elif claim.stands_alone(least):
-            reason = Reason.ACCEPTED
-        else:
-            reason = agreement.fault or (Reason.LAYOUT if found.score >= claim.needed_alone(least) else Reason.WEAK)
-        return replace(
-            found, reason=reason, checks=(*found.checks, Check("score", found.score, claim.needed_alone(least)))
-        )
+        return one_frame.judged(found, agreement, [agreement], 0.0, UNKNOWN, self._settings.strictness)
 
     def _why_not_search(self, description: Description) -> Reason | None:
         if len(description.view) < MIN_FEATURES:

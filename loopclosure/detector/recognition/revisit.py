@@ -13,7 +13,6 @@ from loopclosure.detector.recognition.claim import Claim
 from loopclosure.detector.recognition.findings import Comparison
 from loopclosure.detector.recognition.lookalikes import FLOOR
 from loopclosure.results import Check, Reason
-from loopclosure.verification.agreement import WHOLE_LAYOUT
 
 MAX_HELD = 30
 _PATIENCE = 10  # Keyframes without evidence that a revisit outlives.
@@ -30,7 +29,7 @@ _DISPROVED, _LEAST = -6.0, -10.0
 _DOUBTFUL_SHARE, _MOST_FROM_DOUBTFUL = 0.4, 3.0
 
 # Scores.
-_ALONE = 80.0
+_WORTH_KEEPING = 2 * FLOOR  # For a match that no confirmed revisit has vouched for.
 _NEARLY_BEST = 0.8
 _TRACKED_BAR = 0.6  # A confirmed revisit tests one place, not the luckiest of the whole map.
 _BRACKETED = 0.6  # Of that: a match this weak proves nothing, but stands if good ones follow.
@@ -96,8 +95,7 @@ class Revisit(NamedTuple):
         is_best, ambiguous = is_known or agreement.score >= claim.rival, claim.is_ambiguous and not is_known
         holds = is_best and not ambiguous and agreement.score >= (_BRACKETED * bar if self.confirmed else bar)
         holds = holds and len(agreement.pairs) >= _LEAST_INLIERS
-        alone = holds and claim.stands_alone(_ALONE) and claim.rival < agreement.score / 4
-        alone = alone and (not self.tainted or agreement.layout >= WHOLE_LAYOUT)
+        alone = holds and claim.stands_alone and (not self.tainted or agreement.is_whole)
         gain = self._gain(claim, claim.bits(max(bar, min(_FADED * self.peak, _FAINT))))
         weight = 1.0 if alone or gain <= 0 or (self.confirmed and gain >= _PLAIN) else novelty(self.counted_key)
         evidence = max(self.evidence + gain, _LEAST) if agreement.is_copy else self._after(gain * weight)
@@ -120,7 +118,7 @@ class Revisit(NamedTuple):
         checks = Check("score", agreement.score, bar), Check("evidence", evidence, None if alone else needed)
         if alone or evidence >= needed:
             # The faintest matches before a revisit are of the horizon, seen from afar.
-            held = held if confirmed else tuple(dropwhile(lambda each: each.score < 2 * FLOOR, held))
+            held = held if confirmed else tuple(dropwhile(lambda each: each.score < _WORTH_KEEPING, held))
             revisit = revisit._replace(evidence=0.0, confirmed=True, tainted=False, held=())
             return Outcome(revisit, held, Reason.ACCEPTED if sighting in held else Reason.WEAK, checks)
         reason = Reason.HELD if holds and not revisit.is_over else agreement.fault or Reason.WEAK
@@ -128,8 +126,9 @@ class Revisit(NamedTuple):
 
     def absorbing(self, other: "Revisit") -> "Revisit":
         """Two revisits have arrived at one place."""
-        held = {each.query_key: each for each in (*other.held, *self.held)} if not other.tainted else {}
-        return self._replace(held=tuple(held[key] for key in sorted(held, key=lambda key: key or 0)) or self.held)
+        worthy = [each for each in other.held if each.score >= _WORTH_KEEPING and not other.tainted]
+        held = {each.query_key: each for each in (*worthy, *self.held)}
+        return self._replace(held=tuple(sorted(held.values(), key=lambda each: each.query_key or 0)))
 
     def without(self, query_keys: set[int | None]) -> "Revisit":
         """Another revisit has released these keyframes."""

@@ -16,6 +16,7 @@ from loopclosure.verification.view import View
 _VALLEY_DEPTH = 0.25
 _NEW_VIEW = 25.0  # Working pixels that the scene must move for a view to count in full.
 _LATER_VISIT = 0.7  # A loop to the first visit takes out the most drift, so a later one must be clearly better.
+_RIVAL, _LONGEST_PLACE = 20.0, 300
 _OTHER_VISITS = 1  # Tries that may be spent on further visits to a place that is already verified.
 
 
@@ -59,6 +60,28 @@ class Search:
         for _ in range(count - len(self.places) + _OTHER_VISITS):
             if len(self.places) < count:
                 self.verify(self.ranking.best_unvisited())
+
+    def merge_close_rival(self) -> None:
+        """In a dense map, one place's similarities may dip and rise again. It is one if the view between agrees."""
+        while len(self.places) > 1 and self.places[1].agreement.score > max(self.places[0].agreement.score / 4, _RIVAL):
+            best, rival, *others = self.places
+            if not self._is_one_place(best, rival):
+                return
+            self.places = [best._replace(members=best.members | rival.members), *others]
+
+    def _is_one_place(self, best: Place, rival: Place) -> bool:
+        for way in (PREVIOUS, NEXT):
+            slots = walk(self.timeline.links, best.slot, way, _LONGEST_PLACE)
+            for end in np.flatnonzero(slots == rival.slot):
+                between = slots[: end + 1]
+                lowest = between.item(self.ranking.similarities[between].argmin())
+                views = [self._load(self.timeline.keys[slot]) for slot in (lowest, best.slot, rival.slot)]
+                if measure(self._view, views[0]).score < rival.agreement.score / 2:
+                    return False
+                # Between two equal bays the view matches too, but has moved.
+                moved, *ends = (displacement(self._view, view) for view in views)
+                return moved <= max(ends) + _NEW_VIEW / 2
+        return False
 
     def rival_of(self, place: Place) -> float:
         return next((other.agreement.score for other in self.places if other is not place), 0.0)

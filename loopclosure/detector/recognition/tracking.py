@@ -19,11 +19,15 @@ _FOLLOWED = 3
 
 
 class Track(NamedTuple):
-    """What one camera carries from keyframe to keyframe."""
+    """What one camera carries from keyframe to keyframe.
+
+    `distant_lookalikes` leaves out views that the camera had not left, which a map's first keyframes are full of.
+    """
 
     last_key: int | None = None
     evidence: Evidence = Evidence()
     lookalikes: Lookalikes = Lookalikes()
+    distant_lookalikes: Lookalikes = Lookalikes()
     revisits: tuple[Revisit, ...] = ()
 
 
@@ -70,6 +74,7 @@ class Decision:
         if self._is_sure(0.5) and not self._is_sure():
             for slot in ranking.around(search.places[0].slot, 1, 1):
                 search.verify(slot)
+        search.merge_close_rival()
 
     def _is_sure(self, bars: float = _SURE_IN_BARS) -> bool:
         return bool(self._search.places) and self._search.places[0].agreement.score >= bars * self._bar
@@ -102,7 +107,8 @@ class Decision:
 
         # What was held and never confirmed was a look-alike after all.
         samples = [each.score for revisit, each in lost if not revisit.confirmed] + self._lookalike(outcomes.get(0))
-        track = Track(search.key, self._evidence, track.lookalikes.including(samples), tuple(revisits))
+        distant = track.distant_lookalikes.including([] if reason is Reason.RECENT else samples)
+        track = Track(search.key, self._evidence, track.lookalikes.including(samples), distant, tuple(revisits))
         return Recognition(reason, sightings, tuple(comparisons), expired), track
 
     def _follow(self) -> tuple[dict[int, Outcome], list[Revisit]]:

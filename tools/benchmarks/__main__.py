@@ -1,0 +1,46 @@
+"""Print every speed and memory target beside what this machine measures, on one thread.
+
+python -m tools.benchmarks SEQUENCES PHOTOGRAPHS... [--only PART...]
+
+SEQUENCES holds kitti00, tum_desk, euroc_stereo and gardens_day. The photographs give large maps their distractors.
+All parts together take about 15 minutes, 8 GB of memory and 7 GB of temporary disk.
+"""
+
+import argparse
+from pathlib import Path
+
+import cv2
+from threadpoolctl import threadpool_limits
+
+from tools.benchmarks import kernels, keyframe, maps, scale, startup
+from tools.benchmarks.yardstick import Inputs
+from tools.score_sequences import print_row
+
+PARTS = {
+    "keyframe": keyframe.rows,
+    "latency": maps.latency,
+    "kernels": kernels.rows,
+    "avx2": keyframe.rows_for_avx2,
+    "startup": startup.rows,
+    "scale": scale.rows,
+    "million": scale.million,
+    "soak": maps.soak,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("sequences", type=Path)
+    parser.add_argument("photographs", type=Path, nargs="+")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    arguments = parser.parse_args()
+    cv2.setNumThreads(1)
+    print("| measure | result | target |\n|---|---|---|")
+    with threadpool_limits(1):
+        for part in arguments.only:
+            for row in PARTS[part](Inputs(arguments.sequences, arguments.photographs)):
+                print_row(*row)
+
+
+if __name__ == "__main__":
+    main()

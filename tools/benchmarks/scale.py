@@ -1,0 +1,88 @@
+"""Large maps: queries, reopening, memory, and real sequences buried among distractors."""
+
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from loopclosure import Config, Features, LoopDetector, Vocabulary
+from loopclosure.detector.recognition import Recogniser
+from loopclosure.retrieval.index import InvertedFile
+from loopclosure.retrieval.voting import signature_weights
+from tools.benchmarks.distractors import distractors
+from tools.benchmarks.maps import write_laps
+from tools.benchmarks.yardstick import Inputs, Rows, in_fresh_process, orb_seconds, resident
+from tools.score_sequences import score_sequence, sequences_in
+
+_LARGE, _MILLION = 100_000, 1_000_000
+
+
+def query_seconds(detector: LoopDetector, frames: list[np.ndarray] | list[Features]) -> float:
+    start = time.thread_time()
+    for frame in frames:
+        detector.query(frame)
+    return (time.thread_time() - start) / len(frames)
+
+
+def reopen(path: Path) -> tuple[float, int]:
+    LoopDetector()
+    before, start = resident(), time.process_time()
+    with LoopDetector(map=path, read_only=True):
+        return time.process_time() - start, resident() - before
+
+
+def rows(inputs: Inputs) -> Rows:
+    frames, filler = inputs.frames()[::2], distractors(inputs.photographs)
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = []
+        for size in (2_000, 20_000):
+            write_laps(path := Path(folder, f"{size}.db"), filler, size)
+            with LoopDetector(map=path, read_only=True) as detector:
+                seconds.append(query_seconds(detector, [detector.extract(frame) for frame in frames]))
+            path.unlink()
+        result = f"{seconds[1] * 1e3:.2f} ms, {seconds[1] / seconds[0]:.2f} times that at 2,000"
+        yield "`query` of ready `Features` at 20,000 keyframes", result, "2 times"
+
+        write_laps(path := Path(folder, "large.db"), filler, _LARGE)
+        in_fresh_process(reopen, path)  # Brings the file into the page cache.
+        opening, grown = in_fresh_process(reopen, path)
+        yield "reopening 100,000 keyframes", f"{opening / orb_seconds(frames):.0f} ORB, {opening:.1f} s", "400"
+        sizes = f"{grown / _LARGE / 1e3:.1f} kB, and {path.stat().st_size / _LARGE / 1e3:.0f} kB on disk"
+        yield "memory per keyframe, with a map file", sizes, "16 kB"
+        with LoopDetector(map=path, read_only=True) as detector:
+            whole = query_seconds(detector, frames) / orb_seconds(frames)
+        yield "whole `query` at 100,000 keyframes", f"{whole:.2f} ORB", "2"
+        yield from buried(inputs, path)
+
+
+def buried(inputs: Inputs, path: Path) -> Rows:
+    for sequence in sequences_in(inputs.sequences):
+        alone = score_sequence(LoopDetector(), sequence)
+        with LoopDetector(map=path, config={"map": {"optimise_on_close": False}}) as detector:
+            among = score_sequence(detector, sequence)
+            for position in range(among.frames):
+                detector.remove(position)
+        result = f"recall {among.recall:.1f}, {among.false} false"
+        yield f"{sequence.name} among 100,000 distractors", result, f"{alone.recall - 2:.1f}, none"
+
+
+def million(inputs: Inputs) -> Rows:
+    """The index alone, filled one keyframe at a time as `add` fills it."""
+    vocabulary, frames = Vocabulary.default(), inputs.frames()[::4]
+    describe = Recogniser(vocabulary, Config(), None).describe
+    extract = LoopDetector(config={"features": {"count": 500}}).extract
+    queries, filler = [describe(extract(frame)).bag for frame in frames], distractors(inputs.photographs, 500)
+    index, before, slowest = InvertedFile(vocabulary, True, signature_weights()), resident(), 0.0
+    for slot, features in enumerate(islice(filler, _MILLION)):
+        bag, start = describe(features).bag.to_bytes(), time.thread_time()
+        index.add(slot, bag)
+        slowest = max(slowest, time.thread_time() - start) if slot else 0.0
+    start = time.thread_time()
+    for query in queries:
+        index.similarities(query, _MILLION)
+    seconds, orb = (time.thread_time() - start) / len(queries), orb_seconds(frames)
+    result = f"{seconds / orb:.1f} ORB, in {(resident() - before) / 1e9:.1f} GB"
+    yield "index query at 1,000,000 keyframes of 500 features", result, "8, in 10 GB"
+    yield "slowest insertion on the way there", f"{slowest / orb:.1f} ORB", ""

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 # What SQLite raises, and what decoding a damaged row does.
 _FAULTS = (sqlite3.Error, struct.error, ValueError, TypeError, KeyError, IndexError)
 _BUSY_SECONDS = 5.0
-TEMPORARY_CACHE_KIB = 128 << 10
+MOST_IN_MEMORY = 128 << 20  # Bytes.
 
 
 def _connect(path: Path, options: str, timeout: float = _BUSY_SECONDS) -> sqlite3.Connection:
@@ -50,7 +50,7 @@ class Database:
         self.name = "the temporary map" if path is None else f"map {path}"
         self._write_lock = threading.Lock()
         self._checkpointer: Checkpointer | None = None
-        self._closed = False
+        self._closed, self._may_spill = False, path is None
         with ExitStack() as resources, self.translating():
             had_log = path is not None and Path(f"{os.path.realpath(path)}-wal").exists()
             self._connection = self._open(create and not read_only, resources)
@@ -63,8 +63,7 @@ class Database:
 
     def _open(self, create: bool, resources: ExitStack) -> sqlite3.Connection:
         if self.path is None:
-            # SQLite keeps a nameless database in its cache, and spills the rest to an unlinked temporary file.
-            connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         else:
             self._file = Path(os.path.realpath(self.path))
             if self._file.exists() and not self._file.is_file():
@@ -79,9 +78,6 @@ class Database:
         connection.execute("PRAGMA trusted_schema = OFF")
         connection.execute("PRAGMA secure_delete = OFF")
         connection.execute(f"PRAGMA page_size = {schema.PAGE_BYTES}")
-        if self.path is None:
-            connection.execute(f"PRAGMA cache_size = -{TEMPORARY_CACHE_KIB}")
-            connection.execute("PRAGMA journal_mode = MEMORY")
         return connection
 
     def _exclude_other_writers(self, resources: ExitStack) -> None:
@@ -165,6 +161,8 @@ class Database:
         if self.path is not None and self._checkpointer is None and not self.is_blank:
             with self.translating():
                 self._start_log()
+        if self._may_spill and self.first("PRAGMA page_count")[0] * schema.PAGE_BYTES > MOST_IN_MEMORY:
+            self._spill()
         with self._write_lock:
             try:
                 self.run("BEGIN IMMEDIATE")
@@ -177,6 +175,23 @@ class Database:
         self.is_blank = False
         if self._checkpointer is not None:
             self._checkpointer.committed()
+
+    def _spill(self) -> None:
+        """Move a map from memory to a nameless file. One with a cache this large would slow each commit instead."""
+        self._may_spill = False
+        file = self._resources.enter_context(
+            closing(sqlite3.connect("", isolation_level=None, check_same_thread=False))
+        )
+        try:
+            self._connection.backup(file)
+            file.execute("PRAGMA journal_mode = MEMORY")
+            file.execute("PRAGMA secure_delete = OFF")
+        except sqlite3.Error as error:
+            logger.warning("the map stays in memory, since no temporary file can be written (%s)", error)
+            file.close()
+        else:
+            self._connection.close()
+            self._connection = file
 
     def _uses_log(self) -> bool:
         return bool(self._connection.execute("PRAGMA journal_mode").fetchone() == ("wal",))

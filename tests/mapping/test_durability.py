@@ -153,10 +153,12 @@ def test_a_link_to_itself_is_no_map(tmp_path):
         LoopDetector(map=tmp_path / "map.db")
 
 
-def test_a_temporary_map_works_beyond_its_memory(vocabulary, monkeypatch):
-    monkeypatch.setattr(database, "TEMPORARY_CACHE_KIB", 100)
+def test_a_temporary_map_moves_to_disk_when_it_grows(vocabulary, monkeypatch):
+    monkeypatch.setattr(database, "MOST_IN_MEMORY", 500_000)
     detector = LoopDetector(vocabulary)
+    in_memory = detector._store._db._connection
     feed(detector, [random_features(seed) for seed in range(100)])
+    assert detector._store._db._connection is not in_memory and len(detector._store) == 100
     detector._store.check()
     assert np.array_equal(detector.features(3).descriptors, random_features(3).descriptors)
 

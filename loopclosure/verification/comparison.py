@@ -14,6 +14,7 @@ from loopclosure.verification.view import Extent, View, X, Y
 
 _SPREAD_OUT, _PACKED = 0.46, 0.36
 _CROWDED_CUT = 18  # Bits. Packed features share their pixels, so poor matches come in groups that vouch for each other.
+_MIDDLE = 0.6  # Of the inliers' root-mean-square distance from their centre.
 _USUAL_COUNT = 1000
 
 
@@ -67,6 +68,14 @@ def _agreement(
             solid = (solidity(own, first, first_free) + solidity(theirs, second, second_free)) / 2
             flat = flatness(inliers, first, second)
     return count, inliers, second_free, is_still, layout, haze(inliers, codes, others), solid, flat
+
+
+def middle_solidity(query: View, inliers: list[np.ndarray]) -> float:
+    """`solidity` in the middle of the query's inliers with several views: the far things, which should match best."""
+    own = np.unique(np.concatenate(inliers)[:, 0])
+    points = query.geometry[[X, Y]].T
+    distances = ((points - points[own].mean(axis=0)) ** 2).sum(axis=1)
+    return solidity(own, query.geometry, distances <= _MIDDLE**2 * distances[own].mean())
 
 
 def displacement(query: View, match: View) -> float:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import starmap
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from loopclosure.retrieval.index import Bag, InvertedFile
 from loopclosure.retrieval.ranking import Ranking
 from loopclosure.retrieval.timeline import NONE, Timeline
 from loopclosure.retrieval.voting import plain_weights, signature_weights
-from loopclosure.verification.comparison import measure
+from loopclosure.verification.comparison import measure, middle_solidity
 from loopclosure.verification.view import MIN_FEATURES, View
 from loopclosure.vocabulary import Vocabulary
 
@@ -109,7 +110,8 @@ class Recogniser:
         """Any two views, judged as `query` would in an environment of which nothing is known."""
         agreement = measure(query, match)
         found = Comparison(None, -1, 0.0, agreement.score, agreement.pairs, Reason.WEAK, agreement.checks)
-        return one_frame.judged(found, agreement, [agreement], 0.0, UNKNOWN, self._settings.strictness)
+        middle = partial(middle_solidity, query, [agreement.pairs])
+        return one_frame.judged(found, agreement, middle, 0.0, one_frame.FOR_ANY_PAIR, self._settings.strictness)
 
     def _why_not_search(self, description: Description) -> Reason | None:
         if len(description.view) < MIN_FEATURES:

@@ -35,14 +35,14 @@ class Search:
         self, key: int | None, view: View, ranking: Ranking, timeline: Timeline, load: Callable[[int], View]
     ) -> None:
         self.key, self.ranking, self.timeline = key, ranking, timeline
-        self._view, self._load = view, load
+        self.view, self._load = view, load
         self.places: list[Place] = []
         self.measured: dict[int, Agreement] = {}
 
     def verify(self, slot: int) -> None:
         if slot == NONE or slot in self.measured:
             return
-        self.measured[slot] = measure(self._view, self._load(self.timeline.keys[slot]))
+        self.measured[slot] = self.agreement(slot)
         place = Place(self.ranking.visit(slot), slot, self.measured[slot])
         for index, known in enumerate(self.places):
             if not known.members.isdisjoint(place.members):
@@ -54,6 +54,10 @@ class Search:
     def _merit(self, place: Place) -> float:
         is_first_visit = self.timeline.origin(place.slot) == place.slot
         return place.agreement.score * (1 if is_first_visit else _LATER_VISIT)
+
+    def agreement(self, slot: int) -> Agreement:
+        """With any stored view, without making it a candidate."""
+        return self.measured.get(slot) or measure(self.view, self._load(self.timeline.keys[slot]))
 
     def verify_places(self, count: int) -> None:
         """Verify the most similar views until there are `count` different places."""
@@ -76,10 +80,10 @@ class Search:
                 between = slots[: end + 1]
                 lowest = between.item(self.ranking.similarities[between].argmin())
                 views = [self._load(self.timeline.keys[slot]) for slot in (lowest, best.slot, rival.slot)]
-                if measure(self._view, views[0]).score < rival.agreement.score / 2:
+                if measure(self.view, views[0]).score < rival.agreement.score / 2:
                     return False
                 # Between two equal bays the view matches too, but has moved.
-                moved, *ends = (displacement(self._view, view) for view in views)
+                moved, *ends = (displacement(self.view, view) for view in views)
                 return moved <= max(ends) + _NEW_VIEW / 2
         return False
 
@@ -96,7 +100,7 @@ class Search:
         """From 0 to 1: how far the query has moved on from an earlier view."""
         if earlier_key is None or earlier_key not in self.timeline.slot_of:
             return 1.0
-        moved = displacement(self._view, self._load(earlier_key)) / _NEW_VIEW
+        moved = displacement(self.view, self._load(earlier_key)) / _NEW_VIEW
         return min(moved, 1.0) if moved > 0.25 else 0.0
 
     def valley(self, place: Place, head: int, bar: float) -> int | None:
@@ -109,7 +113,7 @@ class Search:
         for slot in self._dissimilar_since(place.slot, head):
             key = self.timeline.keys[slot]
             view = self._load(key)
-            agreement = measure(self._view, view)
+            agreement = measure(self.view, view)
             is_deep = agreement.score <= min(_VALLEY_DEPTH * place.agreement.score, bar)
             # Had the camera not moved at all, what seem to be fixtures would be the scene behind a passer-by.
             is_hidden = place.agreement.is_still and agreement.has_many_fixtures
@@ -120,7 +124,7 @@ class Search:
     def _was_parked(self, slot: int) -> bool:
         """A camera that stood here, and is here to the pixel, has more likely been blocked than away."""
         beside = [near for near in self.timeline.links[slot, [PREVIOUS, NEXT]].tolist() if near != NONE]
-        agreements = (measure(self._view, self._load(self.timeline.keys[near])) for near in beside)
+        agreements = map(self.agreement, beside)
         return any(agreement.is_still or agreement.has_many_fixtures for agreement in agreements)
 
     def _dissimilar_since(self, slot: int, head: int) -> Iterator[int]:

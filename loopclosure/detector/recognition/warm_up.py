@@ -11,7 +11,7 @@ from loopclosure.retrieval.ranking import Ranking
 from loopclosure.retrieval.sequence import Evidence
 from loopclosure.retrieval.timeline import Timeline
 from loopclosure.retrieval.voting import plain_weights
-from loopclosure.verification.comparison import measure
+from loopclosure.verification.comparison import measure, middle_solidity
 from loopclosure.verification.view import View
 from loopclosure.vocabulary import Vocabulary
 
@@ -22,7 +22,7 @@ def warm_up(vocabulary: Vocabulary) -> None:
         found = extract_orb(noise, FeatureConfig(count=100))
         shifted = View(Features(found.points + 8, found.descriptors, found.image_size, found.angles, found.scales))
         view = View(found)
-        measure(view, shifted)
+        middle_solidity(view, [measure(view, shifted).pairs, np.zeros((1, 2), np.int32)])
         view.is_blank()
 
         kind = np.uint8 if vocabulary.is_binary else np.float32

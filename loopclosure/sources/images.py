@@ -1,10 +1,11 @@
 """Picture files."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
-from natsort import natsorted
+from natsort import natsorted, ns
 
 from loopclosure.errors import SourceError
 from loopclosure.sources.pixels import (
@@ -18,6 +19,8 @@ from loopclosure.sources.pixels import (
 from loopclosure.sources.times import stamps_in_names
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".tif", ".tiff", ".webp")
+# "frame_10.25" holds a time. "take1.10" holds two counters, since a time's last zero would have been dropped.
+_WITH_DECIMAL = re.compile(r"[^.]*\d\.(0|\d*[1-9])(?!\d)[^.]*")
 # A pipe with a picture's name must not stop the run.
 _READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
@@ -34,7 +37,9 @@ def list_images(folder: str | os.PathLike[str]) -> list[Path]:
     # Natural order would put the time 10.5 before 10.25.
     if stamps := stamps_in_names(names):
         return [folder / name for _, name in sorted(zip(stamps, names, strict=True))]
-    return [folder / name for name in natsorted(names, key=lambda name: name.rpartition(".")[0].casefold())]
+    stems = {name: name.rpartition(".")[0].casefold() for name in names}
+    numbers = ns.FLOAT | ns.NOEXP if all(map(_WITH_DECIMAL.fullmatch, stems.values())) else ns.INT
+    return [folder / name for name in natsorted(names, key=stems.get, alg=numbers)]
 
 
 def is_image(path: Path | os.DirEntry[str]) -> bool:

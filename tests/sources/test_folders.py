@@ -203,3 +203,17 @@ def test_video(name, codec, tmp_path):
         (tmp_path / name).write_bytes(data[: len(data) * 2 // 3])
         source = open_source(tmp_path / name)
         assert 5 < len(list(source)) < 20 and "ends after" in source.partial
+
+
+@pytest.mark.parametrize(
+    "stems",
+    [
+        ["frame_0.0", "frame_0.05", "frame_0.25", "frame_0.5", "frame_2.0", "frame_10.125"],
+        ["cam0_1700000000.033333_left", "cam0_1700000000.066667_left", "cam0_1700000000.1_left"],
+        ["take1.1", "take1.2", "take1.10", "take1.11", "take2.1"],
+    ],
+)
+def test_a_decimal_in_a_name_is_a_time_unless_it_counts(stems, tmp_path):
+    for stem in stems:
+        (tmp_path / f"{stem}.png").touch()
+    assert [file.stem for file in list_images(tmp_path)] == stems

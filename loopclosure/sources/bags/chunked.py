@@ -87,8 +87,7 @@ class ChunkedStorage(Storage):
         return counts
 
     def _note_break(self, offset: int) -> None:
-        share = f"{offset / self._size:.0%}"
-        self.damage = f"is cut short, damaged or was never closed; reading all that is whole up to the break at {share}"
+        self.damage = f"is cut short, damaged or was never closed (from byte {offset:,}); reading all that is whole"
 
     def _note_bad_chunk(self, offset: int, error: SourceError) -> None:
         self.damage = self.damage or f"has an unreadable chunk at byte {offset:,}: {error}"

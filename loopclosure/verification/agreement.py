@@ -24,7 +24,7 @@ class Agreement(NamedTuple):
     """`pairs` are the inliers among `matches`. `in_scene` marks the stored view's features that are no fixture.
 
     `is_still` says that the camera has not moved at all. `caution` raises what is expected of crowded features,
-    and an inlier's `worth` is under 1 where there are more features than usual.
+    and an inlier's `worth` is under 1 where they are crowded or more than usual.
     """
 
     matches: int

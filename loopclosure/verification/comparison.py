@@ -15,6 +15,7 @@ from loopclosure.verification.view import Extent, View, X, Y
 _SPREAD_OUT, _PACKED = 0.46, 0.36
 _CROWDED_CUT = 18  # Bits. Packed features share their pixels, so poor matches come in groups that vouch for each other.
 _MIDDLE = 0.6  # Of the inliers' root-mean-square distance from their centre.
+_CROWDED_DISCOUNT = 0.25
 _USUAL_COUNT = 1000
 
 
@@ -35,8 +36,9 @@ def measure(query: View, match: View) -> Agreement:
     if len(pairs) < SAMPLE:
         return Agreement(len(pairs), pairs[:0])
     views = query.codes, query.geometry, query.extent, match.codes, match.geometry, match.extent
-    worth = min(_USUAL_COUNT / (len(query) * len(match)) ** 0.5, 1.0)
-    caution = MOST_CAUTION * _crowding(query, match)
+    crowding = _crowding(query, match)
+    caution = MOST_CAUTION * crowding
+    worth = min(_USUAL_COUNT / (len(query) * len(match)) ** 0.5, 1.0) * (1 - _CROWDED_DISCOUNT * crowding)
     return Agreement(*_agreement(pairs, *views, WHOLE_LAYOUT + caution), caution, worth)
 
 

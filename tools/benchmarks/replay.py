@@ -26,6 +26,7 @@ from loopclosure.sources import open_source
 from loopclosure.sources.images import list_images, read_image
 
 SIZE = (640, 480)
+ROUNDS = 4
 EVERY_FRAME = {"selection": {"every_frame": True}}
 
 
@@ -80,6 +81,12 @@ def replayed(bag: Path, cores: int) -> dict[str, float]:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
+def on_one_and_two_cores(source: Path) -> list[dict[str, float]]:
+    """The quickest of a few runs on each, taken in turn."""
+    rounds = [(replayed(source, 1), replayed(source, 2)) for _ in range(ROUNDS)]
+    return [min(runs, key=lambda run: run["frames"]) for runs in zip(*rounds, strict=True)]
+
+
 def child(bag: Path, cores: int) -> None:
     from loopclosure.replay import replay
 
@@ -111,7 +118,7 @@ def main() -> None:
     frames = int(arguments.gigabytes * 1e9 / (3 * SIZE[0] * SIZE[1]))
     with tempfile.TemporaryDirectory() as folder:
         bag = record(Path(folder), islice(pictures(arguments.folders), frames), 10, arguments.container)
-        one, two = replayed(bag, 1), replayed(bag, 2)
+        one, two = on_one_and_two_cores(bag)
         parts = alone(bag)
     with tempfile.TemporaryDirectory() as folder:
         busy = replayed(record(Path(folder), islice(pictures(arguments.folders), frames), 100, arguments.container), 2)
@@ -122,7 +129,7 @@ def main() -> None:
     longer = max(parts["decoding"], parts["detection"])
     print(f"replay on two cores takes {two['frames'] / longer:.2f} times the longer of decoding and detection")
     print(f"peak memory: {two['megabytes']:.0f} MB; with ten times the other messages, {busy['megabytes']:.0f} MB")
-    print_speed_up(str(arguments.folders[0]), *(replayed(arguments.folders[0], cores) for cores in (1, 2)))
+    print_speed_up(str(arguments.folders[0]), *on_one_and_two_cores(arguments.folders[0]))
 
 
 if __name__ == "__main__":

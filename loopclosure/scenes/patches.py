@@ -16,7 +16,7 @@ from loopclosure.features.sift import extract_sift
 _PIXELS = 256 * 256
 _NEAR_ENOUGH = (0.8, 1.25)
 _KEYPOINTS = 1000
-_ORB = FeatureConfig(count=_KEYPOINTS, levels=4, scale_factor=1.41, fast_threshold=5, upright=True)
+_ORB = FeatureConfig(count=_KEYPOINTS, levels=4, scale_factor=1.41, fast_threshold=5)
 # Cell size and stride of each dense grid, in a fine group and a coarse one.
 _GRIDS = (((4, 2), (6, 1)), ((8, 1), (12, 1), (16, 1)))
 _SMALLEST_SIDE = 32

@@ -12,7 +12,6 @@ class FeatureConfig(Section):
     levels: int = Field(default=4, ge=1, le=12, description="Levels of the ORB image pyramid.")
     scale_factor: float = Field(default=1.41, gt=1, le=2, description="Size ratio between pyramid levels.")
     fast_threshold: int = Field(default=5, ge=1, le=100, description="Least contrast of a corner, in grey levels.")
-    upright: bool = Field(default=False, description="Do not rotate descriptors; for a camera that never rolls.")
 
 
 class RecognitionConfig(Section):

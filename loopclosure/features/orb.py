@@ -39,7 +39,7 @@ def extract_orb(grey: np.ndarray, config: FeatureConfig, mask: np.ndarray | None
     mask = _NO_MASK if mask is None else np.require(mask, requirements=("C", "W"))
     pyramid, noise = _pyramid(grey, config), noise_level(grey)
     points, codes = np.empty((config.count, 2), np.float32), np.empty((config.count, 4), np.uint64)
-    angles, scales = np.zeros(config.count, np.float32), np.empty(config.count, np.float32)
+    angles, scales = np.empty((2, config.count), np.float32)
     total = 0
     while pyramid:
         # What a coarse level cannot fill is left to the finer ones.
@@ -50,7 +50,7 @@ def extract_orb(grey: np.ndarray, config: FeatureConfig, mask: np.ndarray | None
             threshold = max(threshold, round(min(_NOISE_PEAK * noise / steps[0] ** 0.8, _NEVER_NOISE)))
         rows = slice(total, total + round(share * (config.count - total)))
         scales[rows], outputs = steps[0], (points[rows], angles[rows], codes[rows])
-        total += _extract_level(level, steps, mask, threshold, config.upright, *_buffers.reserve(level.size), *outputs)
+        total += _extract_level(level, steps, mask, threshold, *_buffers.reserve(level.size), *outputs)
         if len(pyramid) == _FINE_LEVELS and not total:
             break  # Nothing but noise.
     return Features.trusted(points[:total], codes[:total].view(np.uint8), image_size, angles[:total], scales[:total])
@@ -62,7 +62,6 @@ def _extract_level(
     steps: tuple[float, float],
     mask: np.ndarray,
     threshold: int,
-    upright: bool,
     scratch: np.ndarray,
     found: np.ndarray,
     points: np.ndarray,
@@ -80,8 +79,7 @@ def _extract_level(
             count += mask[int(((place >> 16) + 0.5) * steps[1]), int(((place & 0xFFFF) + 0.5) * steps[0])] != 0
     corners = spread(found[:count], scratch, width, height, len(points))
     locate(corners, scratch, width, steps[0], steps[1], points)
-    if not upright:
-        orient(pixels, width, corners, angles)
+    orient(pixels, width, corners, angles)
     blur(pixels, width, scratch)
     describe(scratch, width, corners, angles, codes)
     return len(corners)

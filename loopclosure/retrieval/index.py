@@ -19,7 +19,7 @@ _POSTING_BYTES = 12
 _BATCH_POSTINGS = 500_000
 _GROWTH = 1.2
 # A query reads this many postings, and some more for each stored view. Common words are left out first.
-_BUDGET, _BUDGET_PER_VIEW = 250_000, 12
+_BUDGET, _BUDGET_PER_VIEW = 250_000, 16
 
 
 class Bag(NamedTuple):

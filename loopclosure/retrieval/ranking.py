@@ -8,6 +8,7 @@ from loopclosure.retrieval.sequence import Evidence, accumulate, background
 from loopclosure.retrieval.timeline import NEXT, NONE, ORIGIN, PREVIOUS, Timeline, slope, walk
 
 _UNAVAILABLE = -1.0
+_SURROUNDINGS = 128
 
 
 class Ranking:
@@ -22,7 +23,10 @@ class Ranking:
         allowed: Collection[int] | None,
     ) -> None:
         self._links, self.similarities = timeline.links, similarities
-        self.level, self.spread = background(similarities)
+        # In a large map, the whole of the query's own street or building stands above the rest.
+        peak = int(similarities.argmax())
+        nearby = np.concatenate([walk(self._links, peak, way, _SURROUNDINGS) for way in (PREVIOUS, NEXT)])
+        self.level, self.spread = max(background(similarities), background(similarities[nearby]), key=sum)
         self.recent = slope(self._links, similarities, head, PREVIOUS, self.level + self.spread)
         self._available = similarities.copy()
         if allowed is not None:

@@ -3,7 +3,7 @@ import pytest
 from loopclosure import Config, LoopClosureError
 from loopclosure.resources import PRESETS
 
-TEXT = "# Mine\nfeatures:\n  count: 500\n  upright: yes\nrecognition:\n"
+TEXT = "# Mine\nfeatures:\n  count: 500\nrecognition:\n  signatures: no\nmap:\n"
 
 
 @pytest.mark.parametrize(
@@ -12,7 +12,7 @@ TEXT = "# Mine\nfeatures:\n  count: 500\n  upright: yes\nrecognition:\n"
 )
 def test_a_file_means_the_same_however_it_was_saved(tmp_path, data):
     (tmp_path / "my.yaml").write_bytes(data)
-    assert Config.load(tmp_path / "my.yaml") == Config(features={"count": 500, "upright": True})
+    assert Config.load(tmp_path / "my.yaml") == Config(features={"count": 500}, recognition={"signatures": False})
 
 
 def test_flags_win_and_absent_flags_change_nothing():

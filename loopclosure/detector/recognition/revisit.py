@@ -21,8 +21,9 @@ _LEAST_INLIERS = 15  # Unrelated views reach fewer by chance.
 # Evidence, in bits.
 _TO_CONFIRM, _PER_DOUBLED_BAR = 8.0, 2.0  # Where look-alikes are strong, their runs are long too.
 _TO_CONTINUE = 1.5
-_TO_OUTLIVE_A_MISS = 2.0
+_TO_OUTLIVE_A_MISS = _TO_CLEAR_A_TAINT = 2.0
 _MOST, _MISS, _COPY = 4.0, -0.7, -1.5  # From one keyframe.
+_HOLES = -1.0  # A confirmed revisit outlasts a crowd or a sunlit tree, but not a whole other aisle.
 _PLAIN = 3.0  # A confirmed revisit takes this much without asking whether the view is new.
 _DEBT = -2.0  # Misses take the sum no lower, but copies do.
 _DISPROVED, _LEAST = -6.0, -10.0
@@ -73,7 +74,7 @@ class Revisit(NamedTuple):
 
     def _gain(self, claim: Claim, bits: float) -> float:
         if claim.agreement.is_copy:
-            return 0.0 if self.confirmed and not claim.agreement.has_clear_holes else _COPY
+            return _HOLES * claim.agreement.has_clear_holes if self.confirmed else _COPY
         gain = min(max(bits, _MISS), _MOST)
         if gain <= 0 or self.confirmed:
             return gain
@@ -111,7 +112,7 @@ class Revisit(NamedTuple):
             peak=max(agreement.score, _FADING * self.peak),
             evidence=evidence,
             confirmed=confirmed,
-            tainted=not confirmed and (self.tainted or agreement.is_copy),
+            tainted=not confirmed and (agreement.is_copy or (self.tainted and evidence < _TO_CLEAR_A_TAINT)),
             held=held,
         )
         needed = _TO_CONTINUE if confirmed else _TO_CONFIRM + _PER_DOUBLED_BAR * math.log2(claim.bar / FLOOR)

@@ -16,6 +16,7 @@ from loopclosure.retrieval.sequence import Evidence
 _BEHIND, _AHEAD, _AHEAD_PER_MISS = 3, 5, 2  # Stored views within which a revisit's next match lies.
 _SURE_IN_BARS, _STRONG_IN_BARS, _FAIR_IN_BARS = 8.0, 4.0, 2.0
 _FOLLOWED = 3
+_CLIMBS = 2  # Steps towards a neighbouring view that matches better.
 
 
 class Track(NamedTuple):
@@ -63,18 +64,23 @@ class Decision:
             if window and search.measured.keys().isdisjoint(window):
                 search.verify(max(window, key=ranking.similarities.item))
         search.verify_places(self._settings.places)
-        if self._windows and not self._is_sure():
-            # Where words fail, as by night, the match is likeliest one step on for each keyframe, or still the last.
-            revisit = self._windows[0][0]
-            onward = ranking.around(search.timeline.slot_of[revisit.match_key], 0, 1 + revisit.misses)
-            if onward:
-                search.verify(onward[-1])
-                if not self._is_sure(_FAIR_IN_BARS):
-                    search.verify(onward[0])
-        if self._is_sure(0.5) and not self._is_sure():
-            for slot in ranking.around(search.places[0].slot, 1, 1):
-                search.verify(slot)
+        if self._windows:
+            self._verify_next_step(self._windows[0][0])
+        for _ in range(_CLIMBS):
+            if self._is_sure(0.5) and not self._is_sure():
+                for slot in ranking.around(search.places[0].slot, 1, 1):
+                    search.verify(slot)
         search.merge_close_rival()
+
+    def _verify_next_step(self, revisit: Revisit) -> None:
+        """Where words fail, as by night, the match is likeliest one step on for each keyframe, or still the last."""
+        search = self._search
+        onward = search.ranking.around(search.timeline.slot_of[revisit.match_key], 0, 1 + revisit.misses)
+        has_jumped = bool(search.places) and search.places[0].slot not in onward
+        if onward and not self._is_sure(_SURE_IN_BARS * (2 if has_jumped else 1)):
+            search.verify(onward[-1])
+            if not self._is_sure(_FAIR_IN_BARS):
+                search.verify(onward[0])
 
     def _is_sure(self, bars: float = _SURE_IN_BARS) -> bool:
         return bool(self._search.places) and self._search.places[0].agreement.score >= bars * self._bar

@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 logger = logging.getLogger(__name__)
 
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"error_model": "numpy"}
 
 
 def _compile(function: Function, **options: Any) -> Function:
@@ -27,12 +27,17 @@ def _compile(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile on first call, release the GIL and cache on disk."""
+    return _compile(function, nogil=True)
+
+
+def brief_kernel(function: Function) -> Function:
+    """A kernel of a few microseconds. It keeps the GIL, since getting it back from another thread takes longer."""
     return _compile(function)
 
 
 def float_kernel(function: Function) -> Function:
     """A kernel that may reorder floating-point sums, so that they vectorise."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    return _compile(function, nogil=True, fastmath={"reassoc", "contract", "nsz"})
 
 
 def inline(function: Function) -> Function:

@@ -4,7 +4,7 @@ import numpy as np
 
 from loopclosure.encoding.histogram import checked_words
 from loopclosure.errors import InputError
-from loopclosure.jit import kernel
+from loopclosure.jit import brief_kernel, kernel
 
 MAX_LEVELS = 6
 
@@ -45,7 +45,7 @@ def spatial_pyramid(
     return pyramid
 
 
-@kernel
+@brief_kernel
 def find_cells(points: np.ndarray, width: float, height: float, side: int, cells: np.ndarray) -> None:
     """`pyramid_cells` without its checks, for other kernels."""
     last = side - 1.0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from loopclosure.features.ordering import counting_order
-from loopclosure.jit import inline, int64, kernel, less_bits, trailing_zeros
+from loopclosure.jit import brief_kernel, inline, int64, kernel, less_bits, trailing_zeros
 
 BORDER = 19  # The reach of the rotated descriptor pattern.
 _CELL_SHIFT = 5
@@ -57,7 +57,7 @@ def fast_scores(pixels: np.ndarray, width: int, scores: np.ndarray) -> None:
         out[i] = max(brighter, darker)
 
 
-@kernel
+@brief_kernel
 def noise_level(grey: np.ndarray) -> float:
     """The sensor's standard deviation, from the median checkerboard difference in the middle of the image."""
     counts, total, step = np.zeros(511, np.int32), 0, int((grey.size / 4000) ** 0.5) + 1

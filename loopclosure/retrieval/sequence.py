@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopclosure.jit import kernel
+from loopclosure.jit import brief_kernel
 from loopclosure.retrieval.timeline import NEXT, NONE, PREVIOUS
 
 _DECAY = 0.8
@@ -40,7 +40,7 @@ def accumulate(before: Evidence, scores: np.ndarray, links: np.ndarray, level: f
     return Evidence(slots, values[slots])
 
 
-@kernel
+@brief_kernel
 def _carry(
     slots: np.ndarray, evidence: np.ndarray, scores: np.ndarray, links: np.ndarray, level: float, gain: float
 ) -> np.ndarray:
@@ -59,7 +59,7 @@ def _carry(
     return values
 
 
-@kernel
+@brief_kernel
 def strongest(values: np.ndarray, count: int) -> np.ndarray:
     """The indices of the `count` largest positive values, largest first."""
     best, found, bar = np.empty(count + 1, np.int32), 0, np.float32(0)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from loopclosure.errors import MapError
-from loopclosure.jit import kernel
+from loopclosure.jit import brief_kernel
 from loopclosure.retrieval.postings import MAX_SLOTS
 
 PREVIOUS, NEXT, ORIGIN, BLANK = range(4)
@@ -71,7 +71,7 @@ class Timeline:
         return slot
 
 
-@kernel
+@brief_kernel
 def walk(links: np.ndarray, slot: int, direction: int, limit: int) -> np.ndarray:
     """Up to `limit` slots from `slot` on, in one direction."""
     slots, count = np.empty(limit, np.int32), 0
@@ -81,7 +81,7 @@ def walk(links: np.ndarray, slot: int, direction: int, limit: int) -> np.ndarray
     return slots[:count]
 
 
-@kernel
+@brief_kernel
 def slope(links: np.ndarray, scores: np.ndarray, slot: int, direction: int, level: float) -> np.ndarray:
     """The slots from `slot` on, up to where those that score no more than `level` are GAP ahead of the others."""
     start, count, low = slot, 0, 0

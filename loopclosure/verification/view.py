@@ -5,7 +5,7 @@ import numpy as np
 from loopclosure.features import Features
 from loopclosure.features.hamming import binary_codes
 from loopclosure.features.image import WORKING_PIXELS
-from loopclosure.jit import inline, kernel
+from loopclosure.jit import brief_kernel, inline
 
 X, Y, ANGLE, SCALE = range(4)
 MIN_FEATURES = 20
@@ -48,7 +48,7 @@ class View:
         return _landmarks(self.geometry, self.extent, np.ones(len(self), bool) if among is None else among) < _LANDMARKS
 
 
-@kernel
+@brief_kernel
 def _spread(geometry: np.ndarray, extent: Extent) -> float:
     columns, rows = int(extent[0] / _CELL) + 1, int(extent[1] / _CELL) + 1
     occupied = np.zeros((rows, columns), np.bool_)
@@ -63,7 +63,7 @@ def is_still(first: np.ndarray, a: int, second: np.ndarray, b: int) -> bool:
     return (first[X, a] - second[X, b]) ** 2 + (first[Y, a] - second[Y, b]) ** 2 < _STILL**2
 
 
-@kernel
+@brief_kernel
 def _landmarks(geometry: np.ndarray, extent: Extent, among: np.ndarray) -> int:
     """Count the features in the middle, from the third pyramid level up.
 
@@ -82,7 +82,7 @@ def _landmarks(geometry: np.ndarray, extent: Extent, among: np.ndarray) -> int:
     return count
 
 
-@kernel
+@brief_kernel
 def _geometry(points: np.ndarray, angles: np.ndarray, scales: np.ndarray, unit: float) -> np.ndarray:
     geometry = np.empty((4, len(points)), np.float32)
     for i in range(len(points)):

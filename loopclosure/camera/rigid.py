@@ -16,7 +16,7 @@ def checked_pose(matrix: Any, name: str, error: type[LoopClosureError] = InputEr
     """A 4x4 copy of a 3x4 or 4x4 rigid transform, with rounding errors taken out of its rotation."""
     try:
         given = np.array(matrix, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise error(f"{name} must be a 4x4 matrix of numbers") from None
     if given.shape not in ((3, 4), (4, 4)) or not np.isfinite(given).all():
         raise error(f"{name} must be a 4x4 matrix of finite numbers")

@@ -27,6 +27,7 @@ _PER_LOOKALIKE = 6.0
 # Margins over what is expected. Between holed and solid, the middle of the view decides.
 _FLAT_LAYOUT, _ANY_LAYOUT = -0.04, -0.1
 _HOLED, _MATCHED_MIDDLE = -0.04, 0.78
+_TO_JUDGE_THE_MIDDLE = 70.0  # A score. With fewer inliers, their middle may be any one patch.
 
 
 class Demands(NamedTuple):
@@ -89,7 +90,7 @@ def _is_no_copy(best: Agreement, middle: Callable[[], float], demands: Demands) 
     solidity, layout = best.solidity - best.expected_solidity, best.layout - best.expected_layout
     if layout < (_FLAT_LAYOUT if best.is_flat else _ANY_LAYOUT) or solidity < _HOLED:
         return False
-    return solidity >= demands.solid or middle() >= _MATCHED_MIDDLE
+    return solidity >= demands.solid or (best.score >= _TO_JUDGE_THE_MIDDLE and middle() >= _MATCHED_MIDDLE)
 
 
 def _middle_with_neighbours(search: Search, slot: int) -> float:

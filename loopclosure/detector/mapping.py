@@ -174,6 +174,7 @@ class KeyframeMap:
                 correction.bring_up_to_date(self._store)
         finally:
             self._closed = True
+            self._memory.recogniser.close()
             self._store.close()
 
 

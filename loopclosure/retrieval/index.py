@@ -90,6 +90,10 @@ class InvertedFile:
         postings.erase(self._table, words[words < len(self._table)], slot)
         self._views -= 1
 
+    def clear(self) -> None:
+        postings.release(self._table)
+        self._views = 0
+
     def similarities(self, bag: Bag, slots: int) -> np.ndarray:
         """float32[slots], from 0 to about 1 for a copy of the query. It changes nothing."""
         scores = np.zeros(slots, np.float32)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from loopclosure import LoopClosureError
+from loopclosure import LoopClosureError, LoopDetector
 from loopclosure.retrieval import index as index_module
 from loopclosure.retrieval.index import Bag, InvertedFile
 from loopclosure.retrieval.voting import plain_weights, signature_weights
@@ -86,3 +86,11 @@ def test_a_damaged_bag_is_refused(damage):
     bag = damage(random_bag(np.random.default_rng(0), 5).to_bytes())
     with pytest.raises(LoopClosureError, match="index is damaged"):
         InvertedFile(VOCABULARY, True, plain_weights()).restore([(0, bag)], 1)
+
+
+def test_closing_a_detector_frees_its_postings(laps):
+    with LoopDetector() as detector:
+        detector.add(laps.image(0))
+        table = detector._memory.recogniser._index._table
+        assert table.any()
+    assert not table.any()

@@ -9,11 +9,8 @@ All parts together take about 15 minutes, 8 GB of memory and 7 GB of temporary d
 import argparse
 from pathlib import Path
 
-import cv2
-from threadpoolctl import threadpool_limits
-
 from tools.benchmarks import kernels, keyframe, maps, scale, startup
-from tools.benchmarks.yardstick import Inputs
+from tools.benchmarks.yardstick import Inputs, in_fresh_process, rows_on_one_thread
 from tools.score_sequences import print_row
 
 PARTS = {
@@ -34,12 +31,12 @@ def main() -> None:
     parser.add_argument("photographs", type=Path, nargs="+")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
-    cv2.setNumThreads(1)
     print("| measure | result | target |\n|---|---|---|")
-    with threadpool_limits(1):
-        for part in arguments.only:
-            for row in PARTS[part](Inputs(arguments.sequences, arguments.photographs)):
-                print_row(*row)
+    for part in arguments.only:
+        for row in in_fresh_process(
+            rows_on_one_thread, PARTS[part], Inputs(arguments.sequences, arguments.photographs)
+        ):
+            print_row(*row)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 Rows = Iterator[tuple[str, str, str]]
 """Lines of the table: measure, result and target."""
@@ -31,6 +32,12 @@ def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
     """For what freed memory or loaded kernels would flatter."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
         return fresh.submit(function, *arguments).result()
+
+
+def rows_on_one_thread(part: Callable[[Inputs], Rows], inputs: Inputs) -> list[tuple[str, str, str]]:
+    cv2.setNumThreads(1)
+    with threadpool_limits(1):
+        return list(part(inputs))
 
 
 def load_grey(folder: Path, limit: int | None = None) -> list[np.ndarray]:

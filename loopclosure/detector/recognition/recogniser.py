@@ -174,5 +174,9 @@ class Recogniser:
         for query_key, match_key in loops:
             self.join(query_key, match_key)
 
+    def close(self) -> None:
+        """Free the index now. The garbage collector does not see its size, so it may take its time."""
+        self._index.clear()
+
     def warm_up(self) -> None:
         warm_up(self._vocabulary)

@@ -16,7 +16,7 @@ from loopclosure.sources.folder import FolderSource
 from loopclosure.sources.trajectory import read_trajectory
 from loopclosure.truth import Label
 from tests.sources.bagging import EPOCH, SECOND, camera_entries, cut, messages_for, write_bag
-from tests.support import require, run_cli
+from tests.support import run_cli
 
 EVERY_FRAME = {"selection": {"every_frame": True}}
 
@@ -79,9 +79,7 @@ def test_the_files_of_a_run(mapped, laps, lap_truth):
 
 
 def test_odometry_gives_a_corrected_trajectory(mapped, laps, lap_folder):
-    require(
-        (mapped / "out/trajectory.txt").exists() or "gtsam" not in str(read_run(mapped / "out")["notes"]), "needs gtsam"
-    )
+    pytest.importorskip("gtsam")  # It has no build for Python 3.10.
     before, after = (
         np.linalg.norm(read_trajectory(path).poses[:, :3, 3] - laps.poses[:, :3, 3], axis=1)[-10:].mean()
         for path in (lap_folder / "odometry.txt", mapped / "out/trajectory.txt")

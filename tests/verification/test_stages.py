@@ -110,7 +110,7 @@ def test_solidity_agrees_with_an_exact_hull(seed):
 
 def test_a_shared_picture_is_a_copy_and_a_nearby_view_is_not(laps):
     first, second, poster = laps.image(3), laps.image(40), laps.image(20)[140:360, 200:480]
-    assert measure(view_of(first), view_of(laps.image(4))).fault is None
+    assert measure(view_of(laps.image(10)), view_of(laps.image(11))).fault is None
     first[130:350, 150:430], second[150:370, 190:470] = poster, poster
     agreement = measure(view_of(first), view_of(second))
     assert len(agreement.pairs) > 100

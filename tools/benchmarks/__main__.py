@@ -3,7 +3,7 @@
 python -m tools.benchmarks SEQUENCES PHOTOGRAPHS... [--only PART...]
 
 SEQUENCES holds kitti00, tum_desk, euroc_stereo and gardens_day. The photographs give large maps their distractors.
-All parts together take about 15 minutes, 8 GB of memory and 7 GB of temporary disk.
+All parts together take about 12 minutes, 8 GB of memory and 7 GB of temporary disk.
 """
 
 import argparse

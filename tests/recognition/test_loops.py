@@ -197,3 +197,12 @@ def test_one_frame_of_an_unmapped_aisle_is_not_found():
     found = Counter(Label(truth.label[index, loop.match_id]) for index, loop in found)
     assert Label.FALSE not in found
     assert found[Label.RIGHT] >= 10
+
+
+def test_a_passer_by_that_takes_all_the_features_and_comes_again_makes_no_loop(one_way, lap_images):
+    rng, bare = np.random.default_rng(0), (one_way[20] // 8 + 100).astype(np.uint8)
+    frames = [cv2.add(bare, rng.integers(0, 3, bare.shape, np.uint8)) for _ in range(60)]
+    for index, frame in enumerate(frames):
+        if (step := index % 20 - 12) >= 0:
+            frame[:, 30 * step : 30 * step + 400] = np.tile(lap_images[5][160:320, 100:500], (3, 1))
+    assert run([*one_way[:10], *frames])[1] == []

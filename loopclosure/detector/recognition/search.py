@@ -108,7 +108,8 @@ class Search:
 
         Blank views do not count, nor do views of nothing but fixtures: the lens may only have been covered.
         """
-        if place.agreement.is_still and self._was_parked(place.slot):
+        # A camera that stood here, and is here to the pixel, has more likely been blocked than away.
+        if place.agreement.is_still and self._was_parked(self.view, place.slot):
             return None
         for slot in self._dissimilar_since(place.slot, head):
             key = self.timeline.keys[slot]
@@ -116,15 +117,16 @@ class Search:
             agreement = measure(self.view, view)
             is_deep = agreement.score <= min(_VALLEY_DEPTH * place.agreement.score, bar)
             # Had the camera not moved at all, what seem to be fixtures would be the scene behind a passer-by.
-            is_hidden = place.agreement.is_still and agreement.has_many_fixtures
+            # So would a view at which it stood, if the passer-by has taken all of the query's features.
+            is_hidden = place.agreement.is_still and (agreement.has_many_fixtures or self._was_parked(view, slot))
             if is_deep and not is_hidden and not view.is_blank(agreement.in_scene):
                 return key
         return None
 
-    def _was_parked(self, slot: int) -> bool:
-        """A camera that stood here, and is here to the pixel, has more likely been blocked than away."""
+    def _was_parked(self, view: View, slot: int) -> bool:
+        """Whether a view, which equals the one in `slot`, also equals that one's neighbours."""
         beside = [near for near in self.timeline.links[slot, [PREVIOUS, NEXT]].tolist() if near != NONE]
-        agreements = map(self.agreement, beside)
+        agreements = (measure(view, self._load(self.timeline.keys[near])) for near in beside)
         return any(agreement.is_still or agreement.has_many_fixtures for agreement in agreements)
 
     def _dissimilar_since(self, slot: int, head: int) -> Iterator[int]:

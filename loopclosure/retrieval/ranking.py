@@ -24,8 +24,7 @@ class Ranking:
     ) -> None:
         self._links, self.similarities = timeline.links, similarities
         # In a large map, the whole of the query's own street or building stands above the rest.
-        peak = int(similarities.argmax())
-        nearby = np.concatenate([walk(self._links, peak, way, _SURROUNDINGS) for way in (PREVIOUS, NEXT)])
+        nearby = timeline.surroundings(int(similarities.argmax()), _SURROUNDINGS)
         self.level, self.spread = max(background(similarities), background(similarities[nearby]), key=sum)
         self.recent = slope(self._links, similarities, head, PREVIOUS, self.level + self.spread)
         self._available = similarities.copy()

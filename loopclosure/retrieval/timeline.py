@@ -51,6 +51,10 @@ class Timeline:
     def origin(self, slot: int) -> int:
         return self.links.item(slot, ORIGIN)
 
+    def surroundings(self, slot: int, limit: int) -> np.ndarray:
+        """Up to `limit` slots each way, both counted from `slot` itself."""
+        return np.concatenate([walk(self.links, slot, way, limit) for way in (PREVIOUS, NEXT)])
+
     def previous_key(self, key: int) -> int | None:
         previous = self.links.item(self.slot_of[key], PREVIOUS)
         return None if previous == NONE else self.keys[previous]

@@ -11,7 +11,7 @@ from loopclosure.detector.recognition.findings import Comparison
 from loopclosure.detector.recognition.lookalikes import UNKNOWN
 from loopclosure.detector.recognition.search import Search
 from loopclosure.results import Check, Reason
-from loopclosure.retrieval.timeline import NEXT, PREVIOUS, Timeline, walk
+from loopclosure.retrieval.timeline import Timeline
 from loopclosure.verification.agreement import Agreement
 from loopclosure.verification.comparison import middle_solidity
 
@@ -67,8 +67,7 @@ def _demands(timeline: Timeline, slot: int) -> Demands:
         levels
     )
     demands = _TRUSTING if is_plain else _WARY
-    around = (near for way in (PREVIOUS, NEXT) for near in walk(timeline.links, slot, way, _SURROUNDINGS).tolist())
-    level = median(timeline.lookalikes[near] for near in around)
+    level = median(timeline.lookalikes[near] for near in timeline.surroundings(slot, _SURROUNDINGS).tolist())
     return demands._replace(score=max(demands.score, _TRUSTING.score + _PER_LOOKALIKE * level))
 
 

@@ -57,7 +57,10 @@ class Search:
 
     def agreement(self, slot: int) -> Agreement:
         """With any stored view, without making it a candidate."""
-        return self.measured.get(slot) or measure(self.view, self._load(self.timeline.keys[slot]))
+        return self.measured.get(slot) or measure(self.view, self._stored(slot))
+
+    def _stored(self, slot: int) -> View:
+        return self._load(self.timeline.keys[slot])
 
     def verify_places(self, count: int) -> None:
         """Verify the most similar views until there are `count` different places."""
@@ -79,11 +82,10 @@ class Search:
             for end in np.flatnonzero(slots == rival.slot):
                 between = slots[: end + 1]
                 lowest = between.item(self.ranking.similarities[between].argmin())
-                views = [self._load(self.timeline.keys[slot]) for slot in (lowest, best.slot, rival.slot)]
-                if measure(self.view, views[0]).score < rival.agreement.score / 2:
+                if self.agreement(lowest).score < rival.agreement.score / 2:
                     return False
                 # Between two equal bays the view matches too, but has moved.
-                moved, *ends = (displacement(self.view, view) for view in views)
+                moved, *ends = (displacement(self.view, self._stored(slot)) for slot in (lowest, best.slot, rival.slot))
                 return moved <= max(ends) + _NEW_VIEW / 2
         return False
 
@@ -112,21 +114,21 @@ class Search:
         if place.agreement.is_still and self._was_parked(self.view, place.slot):
             return None
         for slot in self._dissimilar_since(place.slot, head):
-            key = self.timeline.keys[slot]
-            view = self._load(key)
-            agreement = measure(self.view, view)
-            is_deep = agreement.score <= min(_VALLEY_DEPTH * place.agreement.score, bar)
+            agreement = self.agreement(slot)
+            if agreement.score > min(_VALLEY_DEPTH * place.agreement.score, bar):
+                continue
+            view = self._stored(slot)
             # Had the camera not moved at all, what seem to be fixtures would be the scene behind a passer-by.
             # So would a view at which it stood, if the passer-by has taken all of the query's features.
             is_hidden = place.agreement.is_still and (agreement.has_many_fixtures or self._was_parked(view, slot))
-            if is_deep and not is_hidden and not view.is_blank(agreement.in_scene):
-                return key
+            if not is_hidden and not view.is_blank(agreement.in_scene):
+                return self.timeline.keys[slot]
         return None
 
     def _was_parked(self, view: View, slot: int) -> bool:
         """Whether a view, which equals the one in `slot`, also equals that one's neighbours."""
         beside = [near for near in self.timeline.links[slot, [PREVIOUS, NEXT]].tolist() if near != NONE]
-        agreements = (measure(view, self._load(self.timeline.keys[near])) for near in beside)
+        agreements = (measure(view, self._stored(near)) for near in beside)
         return any(agreement.is_still or agreement.has_many_fixtures for agreement in agreements)
 
     def _dissimilar_since(self, slot: int, head: int) -> Iterator[int]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from loopclosure.camera.pose_algebra import nearest_rotation
 from loopclosure.errors import InputError, LoopClosureError
 
 # Rotations typed with three decimals pass.
@@ -27,8 +28,7 @@ def checked_pose(matrix: Any, name: str, error: type[LoopClosureError] = InputEr
     if skew > _ROTATION_TOLERANCE or np.linalg.det(rotation) < 0 or np.abs(pose[3] - (0, 0, 0, 1)).max() > 1e-6:
         raise error(f"{name} is not a rotation and a translation")
     if skew > 1e-12:
-        left, _, right = np.linalg.svd(rotation)
-        pose[:3, :3] = left @ right
+        pose[:3, :3] = nearest_rotation(rotation)
     return pose
 
 

@@ -48,7 +48,7 @@ class Check(NamedTuple):
 
     stage: str
     value: float
-    bar: float | None
+    threshold: float | None
 
 
 @dataclass(frozen=True)

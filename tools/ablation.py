@@ -30,13 +30,13 @@ from loopclosure.retrieval.voting import signature_weights
 from loopclosure.truth import Label
 from loopclosure.verification.comparison import measure
 from loopclosure.verification.matching import MAX_DISTANCE, match_along_roll
-from loopclosure.verification.view import View
+from loopclosure.verification.view import IndexedFeatures
 from tools.score_sequences import frames_of, print_header, print_row, sequences_in
 
 Proposals = dict[str, list[tuple[int, int, float]]]
 
 
-def retrieval_scores(views: list[View], vocabulary: Vocabulary) -> dict[str, np.ndarray]:
+def retrieval_scores(views: list[IndexedFeatures], vocabulary: Vocabulary) -> dict[str, np.ndarray]:
     """For each way of scoring, the matrix [query, earlier frame]."""
     bags = [Bag.of(view.features, view.codes, vocabulary.words(view.features.descriptors)) for view in views]
     vectors = normalize(sparse.vstack([sparse.csr_matrix(tf_idf(bag.words, vocabulary.weights)) for bag in bags]))
@@ -51,7 +51,7 @@ def retrieval_scores(views: list[View], vocabulary: Vocabulary) -> dict[str, np.
     return matrices
 
 
-def verification_scores(query: View, match: View) -> dict[str, float]:
+def verification_scores(query: IndexedFeatures, match: IndexedFeatures) -> dict[str, float]:
     agreement = measure(query, match)
     matches = match_along_roll(query.codes, query.geometry, match.codes, match.geometry, True, MAX_DISTANCE)[0]
     return {
@@ -64,7 +64,7 @@ def verification_scores(query: View, match: View) -> dict[str, float]:
 
 
 def propose(images: Iterable[np.ndarray], truth: GroundTruth) -> Proposals:
-    views = [View(features) for features in map(extractor_for("orb", Config().features), images)]
+    views = [IndexedFeatures(features) for features in map(extractor_for("orb", Config().features), images)]
     matrices = retrieval_scores(views, Vocabulary.default())
     proposals: Proposals = defaultdict(list)
     timeline, evidence = Timeline(), Evidence()

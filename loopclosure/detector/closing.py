@@ -76,11 +76,11 @@ class Closing:
 
     def _judge(self, closure: Closure) -> Verdict:
         query, match = closure.query, closure.match
-        if closure.claim is None or query.reading is None or match.reading is None:
+        if closure.claim is None or query.odometry is None or match.odometry is None:
             return Verdict(Reason.ACCEPTED)
         ours, theirs = (self._memory.sessions[keyframe.session].up for keyframe in (query, match))
         ups = None if ours is None or theirs is None else (np.array(ours), np.array(theirs))
-        verdict, self._referee = self._referee.judge(closure.claim, query.reading, match.reading, ups)
+        verdict, self._referee = self._referee.judge(closure.claim, query.odometry, match.odometry, ups)
         return verdict
 
     @property

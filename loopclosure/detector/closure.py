@@ -50,11 +50,11 @@ def propose(
     monocular, claim = any(memory.sessions[end.keyframe.session].monocular for end in (query, match)), None
     loop, link = _loop_and_link(query, match, sighting, geometry)
     placement = placed_by(link, match.keyframe)
-    if monocular and query.keyframe.reading is None and query.shot.ranges is None and match.keyframe.pose is not None:
+    if monocular and query.keyframe.odometry is None and query.shot.ranges is None and match.keyframe.pose is not None:
         # A lone image has no scale to compare, but the map's points still say where it is.
         located = geometry_of(memory, config, query, match, sighting, trust_scale=True)
         placement = placed_by(_loop_and_link(query, match, sighting, located)[1], match.keyframe)
-    if config.odometry.check and query.keyframe.reading is not None and match.keyframe.reading is not None:
+    if config.odometry.check and query.keyframe.odometry is not None and match.keyframe.odometry is not None:
         relative = geometry.body_pose, geometry.body_covariance, geometry.scene_distance
         claim = claim_of(link, *relative, monocular, config.odometry)
     return Closure(loop, link, query.keyframe, match.keyframe, placement, claim)

@@ -53,7 +53,7 @@ def measure(
     sigmas = [0.0, 0.0]
     for side in (1, 0):
         ranges = ends[side].shot.ranges
-        if ranges is None and ends[side].keyframe.reading and (config.monocular or ends[1 - side].shot.ranges is None):
+        if ranges is None and ends[side].keyframe.odometry and (config.monocular or ends[1 - side].shot.ranges is None):
             ranges = _triangulated(memory, ends[side], rigs[side])
         if ranges is not None:
             rays[side][:, RANGE], sigmas[side] = ranges.values[pairs[:, side]], ranges.scale_sigma
@@ -90,11 +90,11 @@ def _triangulated(memory: Memory, seen: Seen, rig: Rig) -> Ranges | None:
 
 def _neighbour(seen: Seen, step: Callable[[Keyframe], Keyframe | None], least: float) -> tuple[Keyframe, float] | None:
     """The first keyframe of the same odometry segment that is more than `least` away, and how far."""
-    own, other = seen.keyframe.reading, step(seen.keyframe)
+    own, other = seen.keyframe.odometry, step(seen.keyframe)
     for _ in range(_FARTHEST_NEIGHBOUR):
         if own is None or other is None:
             break
-        reading = other.reading if other.cameras > seen.camera else None
+        reading = other.odometry if other.cameras > seen.camera else None
         if (
             reading
             and reading.segment == own.segment
@@ -106,13 +106,13 @@ def _neighbour(seen: Seen, step: Callable[[Keyframe], Keyframe | None], least: f
 
 
 def _ranges_from(seen: Seen, other: Seen, pairs: np.ndarray, rig: Rig) -> Ranges | None:
-    assert seen.keyframe.reading is not None and other.keyframe.reading is not None
+    assert seen.keyframe.odometry is not None and other.keyframe.odometry is not None
     camera, mount = rig[seen.camera], body_T_camera(rig, seen.camera)
     chosen = seen.shot.original(pairs[:, 0])
     measured = ranging.from_motion(
         rays_of(camera, seen.shot.features, chosen),
         rays_of(camera, other.view.features, pairs[:, 1]),
-        inverse(seen.keyframe.reading.pose @ mount) @ other.keyframe.reading.pose @ mount,
+        inverse(seen.keyframe.odometry.pose @ mount) @ other.keyframe.odometry.pose @ mount,
         chosen,
         len(seen.shot.features),
     )

@@ -19,7 +19,7 @@ from loopclosure.graph.checks import Referee
 from loopclosure.graph.odometry import Odometer
 from loopclosure.graph.thinning import thin
 from loopclosure.results import PoseKind, Reason
-from loopclosure.store import Keyframe, Observation, Reading, Session
+from loopclosure.store import Keyframe, Observation, Odometry, Session
 
 
 class Arrival(NamedTuple):
@@ -56,11 +56,11 @@ class Journal:
             (0 if self._highest_id is None else self._highest_id + 1) if context.id is None else context.id,
             stamp_ns,
             observation.digest,
-            len(observation.shots),
+            len(observation.views),
             covisible=tuple(keys.start for keys in covisible),
-            reading=None if context.odometry is None else odometer.reading,
+            odometry=None if context.odometry is None else odometer.odometry,
         )
-        pairs = enumerate(zip(observation.shots, descriptions, strict=True))
+        pairs = enumerate(zip(observation.views, descriptions, strict=True))
         views = [Seen(keyframe, camera, shot, description.view) for camera, (shot, description) in pairs]
         return Arrival(keyframe, observation, views, [key for keys in covisible for key in keys], odometer)
 
@@ -84,8 +84,8 @@ class Journal:
         """Store the keyframe with its loops. Returns where odometry puts it in the map."""
         start = time.perf_counter()
         store, memory, keyframe = self._store, self._memory, arrival.keyframe
-        anchor = self._anchor_after(closing, keyframe.reading)
-        placement = None if anchor is None or keyframe.reading is None else anchor.place(keyframe.reading)
+        anchor = self._anchor_after(closing, keyframe.odometry)
+        placement = None if anchor is None or keyframe.odometry is None else anchor.place(keyframe.odometry)
         redundancy = min(
             1.0 if step.recognition.reason is Reason.FEW_FEATURES else step.redundancy for step in pending.steps
         )
@@ -124,7 +124,7 @@ class Journal:
         if any(closure.placement is not None for closure in closing.closures):
             correction.mark_outdated(self._store)
 
-    def _anchor_after(self, closing: Closing, reading: Reading | None) -> Anchor | None:
+    def _anchor_after(self, closing: Closing, reading: Odometry | None) -> Anchor | None:
         """The latest loop with a translation ties the odometry to the map, but never to a younger frame."""
         anchor = self.anchor
         if reading is not None and (anchor is None or anchor.segment != reading.segment):
@@ -133,8 +133,8 @@ class Journal:
             query, placement = closure.query, closure.placement
             # A similarity must not rescale odometry that is said to be metric.
             rescales = closure.link.kind is PoseKind.SIMILARITY and not self._memory.sessions[self.session].monocular
-            if anchor is None or placement is None or query.reading is None or rescales:
+            if anchor is None or placement is None or query.odometry is None or rescales:
                 continue
-            if query.reading.segment == anchor.segment and placement.origin <= anchor.origin:
-                anchor = Anchor.at(query.reading, placement)
+            if query.odometry.segment == anchor.segment and placement.origin <= anchor.origin:
+                anchor = Anchor.at(query.odometry, placement)
         return anchor

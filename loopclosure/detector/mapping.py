@@ -104,7 +104,7 @@ class KeyframeMap:
             keyframe = self._keyframe(id, session)
             if not 0 <= int64("camera", camera) < keyframe.cameras:
                 raise InputError(f"keyframe {id} has {keyframe.cameras} cameras, so none with index {camera}")
-            return self._store.shot(keyframe.key + int(camera)).features
+            return self._store.view(keyframe.key + int(camera)).features
 
     def places(self) -> dict[Place, list[tuple[int, int]]]:
         """Each place with its keyframes, as (session, id). Empty without scene labels or names."""
@@ -185,5 +185,5 @@ def _trajectory(keyframes: Iterable[Keyframe]) -> Trajectory:
             ids.append(keyframe.id)
             stamps.append(keyframe.stamp_ns)
             poses.append(unscaled(keyframe.pose)[0])
-            odometry.append(np.full((4, 4), np.nan) if keyframe.reading is None else keyframe.reading.pose)
+            odometry.append(np.full((4, 4), np.nan) if keyframe.odometry is None else keyframe.odometry.pose)
     return Trajectory(ids, stamps, np.reshape(poses, (-1, 4, 4)), np.reshape(odometry, (-1, 4, 4)))

@@ -18,8 +18,8 @@ from loopclosure.detector.extras import Extras
 from loopclosure.detector.recognition import RECORD_VERSION, Comparison, Description, Recogniser, Recognition, Step
 from loopclosure.errors import InputError, MapError, VocabularyError
 from loopclosure.features import Features
-from loopclosure.store import Keyframe, Link, MapStore, Observation, Shot
-from loopclosure.verification.view import View
+from loopclosure.store import Keyframe, Link, MapStore, Observation, View
+from loopclosure.verification.view import IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -34,8 +34,8 @@ class Seen(NamedTuple):
 
     keyframe: Keyframe
     camera: int
-    shot: Shot
-    view: View
+    shot: View
+    view: IndexedFeatures
 
 
 class Pending(NamedTuple):
@@ -75,7 +75,7 @@ class Memory:
         if read_only and path is None:
             raise InputError("read_only needs a map file")
         wanted = checked_vocabulary(vocabulary)
-        self._cache: OrderedDict[int, tuple[Shot, View]] = OrderedDict()
+        self._cache: OrderedDict[int, tuple[View, IndexedFeatures]] = OrderedDict()
         self._beside: dict[int, list[int]] = {}  # For each camera, the views that overlapping ones have not yet left.
         with ExitStack() as undo:
             self.store = store = undo.enter_context(MapStore(path, read_only, create=True))
@@ -120,7 +120,7 @@ class Memory:
                     yield key + camera, key + other
 
     def _record(self, key: int) -> bytes:
-        return self.recogniser.record(self.recogniser.describe(self.store.shot(key).usable))
+        return self.recogniser.record(self.recogniser.describe(self.store.view(key).usable))
 
     def _rewrite_records(self) -> None:
         with self.store.writing():
@@ -129,34 +129,34 @@ class Memory:
                     self.store.set_record(keyframe, camera, self._record(key))
             self.store.set_meta("record_version", RECORD_VERSION)
 
-    def _cached(self, key: int) -> tuple[Shot, View]:
+    def _cached(self, key: int) -> tuple[View, IndexedFeatures]:
         if key in self._cache:
             self._cache.move_to_end(key)
         else:
-            shot = self.store.shot(key)
-            self._keep(key, shot, View(shot.usable))
+            shot = self.store.view(key)
+            self._keep(key, shot, IndexedFeatures(shot.usable))
         return self._cache[key]
 
-    def _keep(self, key: int, shot: Shot, view: View) -> None:
+    def _keep(self, key: int, shot: View, view: IndexedFeatures) -> None:
         self._cache[key] = shot, view
         if len(self._cache) > _CACHED_VIEWS:
             self._cache.popitem(last=False)
 
-    def _view(self, key: int) -> View:
+    def _view(self, key: int) -> IndexedFeatures:
         try:
             return self._cached(key)[1]
         except MapError:
             if self.store.keyframe_of_view(key) is not None:
                 raise
             # A writer has removed it since this reader opened the map.
-            return View(Features(np.empty((0, 2)), None, (1, 1)))
+            return IndexedFeatures(Features(np.empty((0, 2)), None, (1, 1)))
 
     def seen(self, keyframe: Keyframe, camera: int) -> Seen:
         return Seen(keyframe, camera, *self._cached(keyframe.key + camera))
 
     def describe(self, observation: Observation) -> list[Description]:
         """Needs no lock."""
-        return [self.recogniser.describe(shot.usable) for shot in observation.shots]
+        return [self.recogniser.describe(shot.usable) for shot in observation.views]
 
     def observe(
         self, key: int, observation: Observation, descriptions: Sequence[Description], excluded: Collection[int]

@@ -12,7 +12,7 @@ from loopclosure.errors import InputError
 from loopclosure.features import Features
 from loopclosure.features.extraction import extractor_for
 from loopclosure.features.image import checked_mask, to_grey
-from loopclosure.store import Observation, Ranges, Shot
+from loopclosure.store import Observation, Ranges, View
 from loopclosure.store.codec import checksum
 from loopclosure.verification.pose import ranging
 from loopclosure.vocabulary import Vocabulary
@@ -32,8 +32,8 @@ class Preparer:
         if isinstance(frame, Observation):
             if any(given is not None for given in (depth, right, points3d, mask, image)):
                 raise InputError("a prepared frame takes no depth, right, points3d or mask; give them to prepare()")
-            self._check_cameras(len(frame.shots))
-            for camera, shot in enumerate(frame.shots):
+            self._check_cameras(len(frame.views))
+            for camera, shot in enumerate(frame.views):
                 self._check_features(camera, shot.features)
             return replace(frame, seconds=dict(frame.seconds))
         parts = _per_camera(frame, depth=depth, points3d=points3d, mask=mask)
@@ -57,15 +57,15 @@ class Preparer:
         if self._rig is not None:
             self._rig[camera].check_size(features.image_size)
 
-    def _features(self, camera: int, frame: Any, mask: Any) -> Shot:
+    def _features(self, camera: int, frame: Any, mask: Any) -> View:
         if isinstance(frame, Features):
-            shot = Shot(_copied(frame), kept=None if mask is None else _under_mask(frame, mask))
+            shot = View(_copied(frame), kept=None if mask is None else _under_mask(frame, mask))
         else:
-            shot = Shot(self.extract(frame, mask))
+            shot = View(self.extract(frame, mask))
         self._check_features(camera, shot.features)
         return shot
 
-    def _shot(self, index: int, part: tuple[Any, ...], right: Any, image: Any) -> Shot:
+    def _shot(self, index: int, part: tuple[Any, ...], right: Any, image: Any) -> View:
         frame, depth, points3d, mask = part
         shot = self._features(index, frame, mask)
         given = [

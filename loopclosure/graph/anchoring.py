@@ -11,7 +11,7 @@ import numpy as np
 from loopclosure.camera.pose_algebra import scaled
 from loopclosure.camera.rigid import inverse
 from loopclosure.graph.odometry import motions
-from loopclosure.store import Keyframe, Link, Reading
+from loopclosure.store import Keyframe, Link, Odometry
 
 
 class Placement(NamedTuple):
@@ -29,10 +29,10 @@ class Anchor(NamedTuple):
     origin: int
 
     @classmethod
-    def at(cls, reading: Reading, placement: Placement) -> Anchor:
+    def at(cls, reading: Odometry, placement: Placement) -> Anchor:
         return cls(reading.segment, placement.pose @ inverse(reading.pose), placement.origin)
 
-    def place(self, reading: Reading) -> Placement:
+    def place(self, reading: Odometry) -> Placement:
         return Placement(self.correction @ reading.pose, self.origin)
 
 

@@ -11,7 +11,7 @@ from loopclosure.camera.pose_algebra import distance_between, largest_sigma, sca
 from loopclosure.camera.rigid import inverse
 from loopclosure.config.mapping import OdometryConfig
 from loopclosure.results import Check, PoseKind, Reason
-from loopclosure.store import Link, Reading
+from loopclosure.store import Link, Odometry
 
 _SIGMAS = 3.0
 # Calibration, timing and odometry jitter, which no pose's own covariance knows of.
@@ -86,7 +86,7 @@ class Referee(NamedTuple):
     refuted: tuple[Claim, Reason] | None = None
 
     def judge(
-        self, claim: Claim, query: Reading, match: Reading, ups: tuple[np.ndarray, np.ndarray] | None
+        self, claim: Claim, query: Odometry, match: Odometry, ups: tuple[np.ndarray, np.ndarray] | None
     ) -> tuple[Verdict, Referee]:
         """`ups` holds the up directions of the two odometries, if both know gravity."""
         # A loop that claims too little to be refuted shares the fate of a better-known one of the same revisit.
@@ -108,7 +108,7 @@ class Referee(NamedTuple):
         )
 
     def _errors(
-        self, claim: Claim, query: Reading, match: Reading, ups: tuple[np.ndarray, np.ndarray] | None
+        self, claim: Claim, query: Odometry, match: Odometry, ups: tuple[np.ndarray, np.ndarray] | None
     ) -> list[tuple[Reason, str, float, float]]:
         errors, turns = [], math.isfinite(claim.radians)
         if ups is not None and turns:
@@ -130,7 +130,7 @@ class Referee(NamedTuple):
         config = self.config
         return config.drift * travelled, config.turn_drift * turned + math.radians(config.degrees_per_metre) * travelled
 
-    def _vote(self, claim: Claim, query: Reading, match: Reading) -> np.ndarray:
+    def _vote(self, claim: Claim, query: Odometry, match: Odometry) -> np.ndarray:
         transform = match.pose @ scaled(claim.pose, claim.scale) @ inverse(query.pose)
         along = (query.segment, match.segment), (query.travelled, match.travelled), (query.turned, match.turned)
         factor = _MONOCULAR_DRIFT if claim.scale_drifts else 1.0

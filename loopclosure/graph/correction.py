@@ -65,7 +65,7 @@ def _store(store: MapStore, placements: Mapping[int, Placement]) -> Anchor | Non
     """A keyframe without a placement follows the one before it by odometry. Returns the last segment's anchor."""
     anchor = None
     for keyframe in list(store.keyframes(min(placements))) if placements else ():
-        placement, reading = placements.get(keyframe.key), keyframe.reading
+        placement, reading = placements.get(keyframe.key), keyframe.odometry
         if reading is not None and placement is not None:
             anchor = Anchor.at(reading, placement)
         elif reading is not None and anchor is not None and anchor.segment == reading.segment:

@@ -23,7 +23,7 @@ def keyframe_graph(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> nx.M
             node[keyframe.key],
             key=keyframe.key,
             stamp_ns=keyframe.stamp_ns,
-            odometry=None if keyframe.reading is None else keyframe.reading.pose,
+            odometry=None if keyframe.odometry is None else keyframe.odometry.pose,
             pose=None if keyframe.pose is None else unscaled(keyframe.pose)[0],
             origin=keyframe.origin,
         )

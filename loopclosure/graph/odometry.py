@@ -10,7 +10,7 @@ import numpy as np
 
 from loopclosure.camera.pose_algebra import distance_between, turn_between
 from loopclosure.camera.rigid import inverse
-from loopclosure.store import Keyframe, Reading
+from loopclosure.store import Keyframe, Odometry
 
 _STEPS_TO_LEARN = 3
 _JUMP_RATIO, _LEAST_JUMP_METRES = 8.0, 2.0
@@ -25,7 +25,7 @@ _RADIANS_SIGMA, _TURN_SHARE, _RADIANS_PER_METRE = 5e-4, 0.02, 5e-4
 class Odometer(NamedTuple):
     """The state after the latest keyframe. It is immutable, so a failed `add` has nothing to undo."""
 
-    reading: Reading | None = None
+    odometry: Odometry | None = None
     stamp_ns: int | None = None
     steps: int = 0
     longest: float = 0.0
@@ -36,18 +36,18 @@ class Odometer(NamedTuple):
     def advanced(self, key: int, pose: np.ndarray | None, stamp_ns: int | None, reset: bool) -> Odometer:
         if pose is None:
             return self._replace(was_reset=self.was_reset or reset, skipped=self.skipped + 1)
-        last = self.reading
+        last = self.odometry
         if last is not None and not (reset or self.was_reset):
             length = distance_between(last.pose, pose)
             seconds = 0.0 if stamp_ns is None or self.stamp_ns is None else (stamp_ns - self.stamp_ns) / 1e9
             speed = length / seconds if seconds > 0 else None
             if not self._is_jump(pose, length / (1 + self.skipped), speed):
                 turned = last.turned + turn_between(last.pose, pose)
-                reading = Reading(pose, last.segment, last.travelled + length, turned)
+                reading = Odometry(pose, last.segment, last.travelled + length, turned)
                 longest = max(self.longest, length / (1 + self.skipped))
                 return Odometer(reading, stamp_ns, self.steps + 1, longest, max(self.fastest, speed or 0.0))
         # What was learned is dropped, so that a robot that really became much faster resets only once.
-        return Odometer(Reading(pose, key, 0.0, 0.0), stamp_ns)
+        return Odometer(Odometry(pose, key, 0.0, 0.0), stamp_ns)
 
     def _is_jump(self, pose: np.ndarray, length: float, speed: float | None) -> bool:
         """A step that no motion so far resembles, or a long one that lands on the origin."""
@@ -68,7 +68,7 @@ class Motion(NamedTuple):
     sigmas: np.ndarray
 
 
-def sigmas_between(earlier: Reading, later: Reading) -> np.ndarray:
+def sigmas_between(earlier: Odometry, later: Odometry) -> np.ndarray:
     length, turn = abs(later.travelled - earlier.travelled), abs(later.turned - earlier.turned)
     metres = _METRES_SIGMA + _LENGTH_SHARE * length
     radians = _RADIANS_SIGMA + _TURN_SHARE * turn + _RADIANS_PER_METRE * length
@@ -79,7 +79,7 @@ def motions(keyframes: Iterable[Keyframe]) -> Iterator[Motion]:
     """Between consecutive readings of each segment. The keyframes come in the order of their keys."""
     last_key, last = 0, None
     for keyframe in keyframes:
-        if (reading := keyframe.reading) is None:
+        if (reading := keyframe.odometry) is None:
             continue
         if last is not None and last.segment == reading.segment:
             yield Motion(last_key, keyframe.key, inverse(last.pose) @ reading.pose, sigmas_between(last, reading))

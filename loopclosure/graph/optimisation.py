@@ -60,7 +60,7 @@ def optimised(
     """Corrected poses by key. Graduated non-convexity leaves out the loops that do not fit the rest."""
     gtsam = import_extra("gtsam", "graph")
     placed = joined(keyframes, links)
-    tracked = {keyframe.key: keyframe for keyframe in keyframes if keyframe.reading is not None}
+    tracked = {keyframe.key: keyframe for keyframe in keyframes if keyframe.odometry is not None}
     links = [link for link in links if link.pose is not None and link.query in tracked and link.match in tracked]
     metric = [link for link in links if link.kind is PoseKind.METRIC]
     scale_drifts = any(session.monocular for session in sessions.values()) or 2 * len(metric) < len(links)
@@ -129,7 +129,9 @@ def _gravity_factors(gtsam: Any, keyframes: Sequence[Keyframe], sessions: Mappin
         return []
     up, noise = np.array(ups.pop()), gtsam.noiseModel.Isotropic.Sigma(2, _GRAVITY_RADIANS)
     return [
-        gtsam.AttitudeFactorPose3(keyframe.key, gtsam.Unit3(up), noise, gtsam.Unit3(up @ keyframe.reading.pose[:3, :3]))
+        gtsam.AttitudeFactorPose3(
+            keyframe.key, gtsam.Unit3(up), noise, gtsam.Unit3(up @ keyframe.odometry.pose[:3, :3])
+        )
         for keyframe in keyframes
-        if keyframe.reading is not None
+        if keyframe.odometry is not None
     ]

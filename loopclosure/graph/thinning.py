@@ -38,15 +38,15 @@ def thin(
 
 def _hand_over(store: MapStore, keyframe: Keyframe, links: list[Link], neighbours: list[Keyframe]) -> None:
     """Keyframes with loops are the redundant ones, so the best loop moves to a neighbour that has none."""
-    reading, constraints = keyframe.reading, [link for link in links if link.pose is not None]
+    reading, constraints = keyframe.odometry, [link for link in links if link.pose is not None]
     if reading is None or not constraints:
         return
     link = max(constraints, key=lambda link: link.inliers)
     assert link.pose is not None and link.covariance is not None
     heirs = [
-        (abs(other.reading.travelled - reading.travelled), other.key, other.reading)
+        (abs(other.odometry.travelled - reading.travelled), other.key, other.odometry)
         for other in neighbours
-        if other.reading is not None and other.reading.segment == reading.segment
+        if other.odometry is not None and other.odometry.segment == reading.segment
         if other.key not in (link.query, link.match) and all(own.pose is None for own in store.links_of(other.key))
     ]
     if not heirs:

@@ -12,9 +12,9 @@ from loopclosure.detector.recognition import RECORD_VERSION, Recogniser
 from loopclosure.errors import MapError, OutputError
 from loopclosure.files import replacing
 from loopclosure.graph import correction
-from loopclosure.store import Keyframe, MapStore, Shot
+from loopclosure.store import Keyframe, MapStore, View
 from loopclosure.store.writer import checked_path
-from loopclosure.verification.view import View
+from loopclosure.verification.view import IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -76,14 +76,14 @@ def append(
 
     With `salvage`, only the features need to be whole, and the vocabulary may be another than the source's.
     """
-    recogniser = Recogniser(vocabulary, config, lambda key: View(target.shot(key).usable))
+    recogniser = Recogniser(vocabulary, config, lambda key: IndexedFeatures(target.view(key).usable))
     first_key, first_session = target.next_key(), max(target.sessions(), default=-1) + 1
     keyframes, copied = list(source.keyframes()), set()
 
     # A record also holds what was learned about a place, so it is kept where it is still valid.
     keep_records = not salvage and source.meta("record_version") == RECORD_VERSION
 
-    def record(key: int, shot: Shot) -> bytes:
+    def record(key: int, shot: View) -> bytes:
         if keep_records:
             return source.record(key)
         vocabulary.check(shot.features.descriptors)
@@ -99,7 +99,7 @@ def append(
                         raise
                     logger.warning("keyframe %d of session %d is damaged, and left out", keyframe.id, keyframe.session)
                     continue
-                records = list(map(record, keyframe.view_keys, observation.shots))
+                records = list(map(record, keyframe.view_keys, observation.views))
                 target.add_keyframe(_renumbered(keyframe, first_key, first_session), observation, records)
                 copied.add(keyframe.key)
         if progress is not None:
@@ -116,11 +116,11 @@ def append(
 
 
 def _renumbered(keyframe: Keyframe, keys: int, sessions: int) -> Keyframe:
-    reading = keyframe.reading
+    reading = keyframe.odometry
     return keyframe._replace(
         key=keys + keyframe.key,
         session=sessions + keyframe.session,
         covisible=tuple(keys + key for key in keyframe.covisible),
-        reading=reading and reading._replace(segment=keys + reading.segment),
+        odometry=reading and reading._replace(segment=keys + reading.segment),
         origin=None if keyframe.origin is None else keys + keyframe.origin,
     )

@@ -104,7 +104,7 @@ def _search(path: Path, config: Config, known: range, queries: range) -> list[Fo
             if keyframe.key >= queries.stop:
                 break
             for key in keyframe.view_keys:
-                recognition = memory.recogniser.query(memory.recogniser.describe(memory.store.shot(key).usable))
+                recognition = memory.recogniser.query(memory.recogniser.describe(memory.store.view(key).usable))
                 closing = Closing(memory, config, Hindsight(Referee(config.odometry)))
                 closing.consider(replace(sighting, query_key=key) for sighting in recognition.sightings)
                 found += [(closure.link, closure.claim) for closure in closing.closures]
@@ -113,7 +113,7 @@ def _search(path: Path, config: Config, known: range, queries: range) -> list[Fo
 
 def _consistent(store: MapStore, found: Sequence[Found], config: Config) -> list[Link]:
     """Judged forwards and then backwards, so that a wrong loop that comes first is outvoted too."""
-    readings = {keyframe.key: keyframe.reading for keyframe in store.keyframes()}
+    readings = {keyframe.key: keyframe.odometry for keyframe in store.keyframes()}
     referee = Referee(config.odometry)
     verdicts = {}
     for index in (*range(len(found)), *reversed(range(len(found)))):

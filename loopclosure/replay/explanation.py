@@ -59,7 +59,7 @@ def _read_sides(source: Path, positions: Collection[int], detector: LoopDetector
         with closing(MapFeed(source, detector.config)) as feed:
             for position, keyframe in feed.frames(detector, 1, lambda: len(sides) == len(positions)):
                 if keyframe and position in positions:
-                    sides[position] = Side(keyframe.observation.shots[0].features, None)
+                    sides[position] = Side(keyframe.observation.views[0].features, None)
     else:
         images_only = detector.config.updated(source=dict.fromkeys(("camera", "depth", "right", "odometry"), "none"))
         with open_source(source, images_only.source) as recording:

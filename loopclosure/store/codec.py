@@ -10,12 +10,12 @@ from xxhash import xxh3_64_intdigest, xxh32_digest
 from loopclosure.camera import camera_from_dict
 from loopclosure.features import Features
 from loopclosure.results import PoseKind
-from loopclosure.store.items import Keyframe, Link, Ranges, Reading, Session, Shot
+from loopclosure.store.items import Keyframe, Link, Odometry, Ranges, Session, View
 
 Row = tuple[Any, ...]
 
 # Count, width, height, descriptor length; float descriptors, angles, scales, ranges, mask; the ranges' scale sigma.
-_SHOT_HEADER = struct.Struct("<4I5?3xf")
+_VIEW_HEADER = struct.Struct("<4I5?3xf")
 
 
 def checksum(data: Any) -> int:
@@ -23,10 +23,10 @@ def checksum(data: Any) -> int:
     return xxh3_64_intdigest(data) >> 1
 
 
-def pack_shot(shot: Shot) -> bytes:
+def pack_view(shot: View) -> bytes:
     features, ranges, kept = shot
     optional = features.angles, features.scales, None if ranges is None else ranges.values
-    header = _SHOT_HEADER.pack(
+    header = _VIEW_HEADER.pack(
         len(features),
         *features.image_size,
         features.descriptors.shape[1],
@@ -39,10 +39,10 @@ def pack_shot(shot: Shot) -> bytes:
     return b"".join([header, *(array.data for array in arrays if array is not None)])
 
 
-def unpack_shot(data: bytes) -> Shot:
-    count, width, height, length, is_float, *present, sigma = _SHOT_HEADER.unpack_from(data)
+def unpack_view(data: bytes) -> View:
+    count, width, height, length, is_float, *present, sigma = _VIEW_HEADER.unpack_from(data)
     has_angles, has_scales, has_ranges, has_mask = present
-    offset = _SHOT_HEADER.size
+    offset = _VIEW_HEADER.size
 
     def take(*shape: int, dtype: str = "<f4") -> np.ndarray:
         nonlocal offset
@@ -56,7 +56,7 @@ def unpack_shot(data: bytes) -> Shot:
     ranges = Ranges(take(2), sigma) if has_ranges else None
     descriptors = take(length, dtype="<f4" if is_float else "u1")
     kept = take(dtype="?") if has_mask else None
-    return Shot(Features.trusted(points, descriptors, (width, height), angles, scales), ranges, kept)
+    return View(Features.trusted(points, descriptors, (width, height), angles, scales), ranges, kept)
 
 
 def _sealed(data: bytes) -> bytes:
@@ -83,7 +83,7 @@ def pose_row(pose: np.ndarray | None, origin: int | None) -> Row:
 
 
 def keyframe_row(keyframe: Keyframe) -> Row:
-    reading = keyframe.reading
+    reading = keyframe.odometry
     return (
         *keyframe[:7],
         struct.pack(f"<{len(keyframe.covisible)}q", *keyframe.covisible),
@@ -94,7 +94,7 @@ def keyframe_row(keyframe: Keyframe) -> Row:
 
 def keyframe_from(row: Row) -> Keyframe:
     covisible, odometry, segment, travelled, turned, pose, origin = row[7:14]
-    reading = None if odometry is None else Reading(_unpack_matrix(odometry, 4), segment, travelled, turned)
+    reading = None if odometry is None else Odometry(_unpack_matrix(odometry, 4), segment, travelled, turned)
     keys = struct.unpack(f"<{len(covisible) // 8}q", covisible)
     return Keyframe._make((*row[:7], keys, reading, _unpack_matrix(pose, 4), origin))
 

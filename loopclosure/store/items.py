@@ -25,7 +25,7 @@ class Ranges(NamedTuple):
     scale_sigma: float
 
 
-class Shot(NamedTuple):
+class View(NamedTuple):
     """What one camera saw. `kept` masks a caller's own features, whose indices must not change."""
 
     features: Features
@@ -45,14 +45,14 @@ class Shot(NamedTuple):
 class Observation:
     """A frame reduced to what the detector needs of it. `digest` stands for its content."""
 
-    shots: tuple[Shot, ...]
+    views: tuple[View, ...]
     digest: int
     attachments: dict[str, bytes] = field(default_factory=dict)
     learned: Any = None
     seconds: dict[str, float] = field(default_factory=dict)
 
 
-class Reading(NamedTuple):
+class Odometry(NamedTuple):
     """An odometry pose. A segment lasts from one reset to the next, and has the key of its first keyframe.
 
     `travelled` and `turned` (radians) add up from the start of the segment.
@@ -78,7 +78,7 @@ class Keyframe(NamedTuple):
     cameras: int
     redundancy: float = 0.0
     covisible: tuple[int, ...] = ()
-    reading: Reading | None = None
+    odometry: Odometry | None = None
     pose: np.ndarray | None = None
     origin: int | None = None
 

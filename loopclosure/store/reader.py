@@ -11,7 +11,7 @@ from loopclosure.camera import Rig
 from loopclosure.errors import MapError
 from loopclosure.store import codec
 from loopclosure.store.database import Database
-from loopclosure.store.items import Keyframe, Link, Observation, Playback, Session, Shot
+from loopclosure.store.items import Keyframe, Link, Observation, Playback, Session, View
 from loopclosure.vocabulary import Vocabulary
 
 
@@ -137,9 +137,9 @@ class MapReader:
         rows = self._db.rows("SELECT digest FROM keyframes WHERE digest != 0", (), lambda row: int(row[0]))
         return np.sort(np.fromiter(rows, np.int64))
 
-    def shot(self, view_key: int) -> Shot:
+    def view(self, view_key: int) -> View:
         row = self._db.first("SELECT checksum, data FROM shots WHERE key = ?", (view_key,))
-        return codec.unpack_shot(self._checked(row, "the features", view_key))
+        return codec.unpack_view(self._checked(row, "the features", view_key))
 
     def records(self, keys: range) -> Iterator[tuple[int, int | None, bytes]]:
         """Each view's key, the key of that camera's view before it in its session, and its index record."""
@@ -185,13 +185,13 @@ class MapReader:
     def observation(self, keyframe: Keyframe) -> Observation:
         rows = self._db.rows("SELECT name, checksum, data FROM attachments WHERE keyframe = ?", (keyframe.key,))
         attachments = {row[0]: self._checked(row, f"the {row[0]} data", keyframe.key) for row in rows}
-        return Observation(tuple(map(self.shot, keyframe.view_keys)), keyframe.digest, attachments)
+        return Observation(tuple(map(self.view, keyframe.view_keys)), keyframe.digest, attachments)
 
     def playback(self) -> Iterator[Playback]:
         """Every keyframe in the order of adding. A new session counts as a reset of the odometry."""
         segment = None
         for keyframe in self.keyframes():
-            reading, others = keyframe.reading, map(self.keyframe_of_view, keyframe.covisible)
+            reading, others = keyframe.odometry, map(self.keyframe_of_view, keyframe.covisible)
             yield Playback(
                 keyframe.session,
                 keyframe.id,

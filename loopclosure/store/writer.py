@@ -74,8 +74,8 @@ class MapStore(MapReader):
 
     def add_keyframe(self, keyframe: Keyframe, observation: Observation, records: Sequence[bytes]) -> None:
         self._db.run(f"INSERT INTO keyframes VALUES (?{', ?' * 16})", codec.keyframe_row(keyframe))
-        for camera, (shot, record) in enumerate(zip(observation.shots, records, strict=True)):
-            data = codec.pack_shot(shot)
+        for camera, (shot, record) in enumerate(zip(observation.views, records, strict=True)):
+            data = codec.pack_view(shot)
             self._db.run("INSERT INTO shots VALUES (?, ?, ?)", (keyframe.key + camera, codec.checksum(data), data))
             self.set_record(keyframe, camera, record)
         self.attach(keyframe.key, observation.attachments)

@@ -10,7 +10,7 @@ from loopclosure.verification.fixtures import fixture_signs, in_scene
 from loopclosure.verification.layout import layout_similarity
 from loopclosure.verification.matching import MAX_DISTANCE, match_along_roll
 from loopclosure.verification.neighbours import supported
-from loopclosure.verification.view import Extent, View, X, Y
+from loopclosure.verification.view import Extent, IndexedFeatures, X, Y
 
 _SPREAD_OUT, _PACKED = 0.46, 0.36
 _CROWDED_CUT = 18  # Bits. Packed features share their pixels, so poor matches come in groups that vouch for each other.
@@ -19,19 +19,19 @@ _CROWDED_DISCOUNT = 0.25
 _USUAL_COUNT = 1000
 
 
-def _crowding(query: View, match: View) -> float:
+def _crowding(query: IndexedFeatures, match: IndexedFeatures) -> float:
     """From 0 to 1: how far the features are packed into a small part of the images, as OpenCV's ORB packs them."""
     return min(max((_SPREAD_OUT - (query.spread + match.spread) / 2) / (_SPREAD_OUT - _PACKED), 0.0), 1.0)
 
 
-def consistent_matches(query: View, match: View) -> np.ndarray:
+def consistent_matches(query: IndexedFeatures, match: IndexedFeatures) -> np.ndarray:
     oriented = query.features.angles is not None and match.features.angles is not None
     limit = round(MAX_DISTANCE - _CROWDED_CUT * _crowding(query, match))
     pairs, roll = match_along_roll(query.codes, query.geometry, match.codes, match.geometry, oriented, limit)
     return supported(pairs, query.geometry, match.geometry, roll)
 
 
-def measure(query: View, match: View) -> Agreement:
+def measure(query: IndexedFeatures, match: IndexedFeatures) -> Agreement:
     pairs = consistent_matches(query, match)
     if len(pairs) < SAMPLE:
         return Agreement(len(pairs), pairs[:0])
@@ -72,7 +72,7 @@ def _agreement(
     return count, inliers, second_free, is_still, layout, haze(inliers, codes, others), solid, flat
 
 
-def middle_solidity(query: View, inliers: list[np.ndarray]) -> float:
+def middle_solidity(query: IndexedFeatures, inliers: list[np.ndarray]) -> float:
     """`solidity` in the middle of the query's inliers with several views: the far things, which should match best."""
     own = np.unique(np.concatenate(inliers)[:, 0])
     points = query.geometry[[X, Y]].T
@@ -80,7 +80,7 @@ def middle_solidity(query: View, inliers: list[np.ndarray]) -> float:
     return solidity(own, query.geometry, distances <= _MIDDLE**2 * distances[own].mean())
 
 
-def displacement(query: View, match: View) -> float:
+def displacement(query: IndexedFeatures, match: IndexedFeatures) -> float:
     """How far the scene has moved, in working pixels: the upper quartile, since fixtures stay. Infinite if unknown."""
     pairs = consistent_matches(query, match)
     if len(pairs) < SAMPLE:

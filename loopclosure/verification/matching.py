@@ -5,7 +5,7 @@ import numpy as np
 from loopclosure.features.hamming import BLOCK, INDEX_BITS, INDEX_MASK, NOTHING, nearest_of_all, nearest_two
 from loopclosure.features.ordering import counting_order
 from loopclosure.jit import inline, int64, kernel
-from loopclosure.verification.view import ANGLE, View, is_still
+from loopclosure.verification.view import ANGLE, IndexedFeatures, is_still
 
 MAX_DISTANCE = 80
 _BINS = 72
@@ -13,7 +13,9 @@ _WINDOW_BINS = 5  # An angle repeats to within about 25 degrees.
 _ROLL_SAMPLES = 192
 
 
-def match_views(first: View, second: View, max_distance: int = 70, ratio: float = 0.85) -> np.ndarray:
+def match_views(
+    first: IndexedFeatures, second: IndexedFeatures, max_distance: int = 70, ratio: float = 0.85
+) -> np.ndarray:
     """Matches that pass Lowe's ratio test, from a search of all features."""
     found = nearest_of_all(first.codes, second.codes, 1)
     return one_to_one(np.arange(len(first), dtype=np.int32), found, len(second), max_distance, ratio)

@@ -15,7 +15,7 @@ _CELL = 32.0
 Extent = tuple[float, float]
 
 
-class View:
+class IndexedFeatures:
     """`codes` is uint32[n, 8]. `geometry` is float32[4, n], with the rows X, Y, ANGLE and SCALE.
 
     Lengths are in pixels of an image with 640 x 480 pixels' worth, which `extent` is the size of, so

@@ -71,7 +71,7 @@ def test_a_hundred_kills_lose_no_returned_keyframe(vocabulary, tmp_path):
                 stored = {keyframe.id: keyframe.key for keyframe in store.keyframes()}
                 assert returned <= set(stored)
                 for id in ids:
-                    assert np.array_equal(store.shot(stored[id]).features.points, random_features(id, 40).points)
+                    assert np.array_equal(store.view(stored[id]).features.points, random_features(id, 40).points)
     assert total > 200
 
 

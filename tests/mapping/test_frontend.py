@@ -120,7 +120,7 @@ def test_a_featureless_frame_with_every_sensor(tour):
     detector = LoopDetector(camera=side_by_side(tour.camera, tour.camera, 0.1))
     assert detector.add(IMAGE, depth=np.ones((480, 640)), right=IMAGE, odometry=np.eye(4)).reason is Reason.FEW_FEATURES
     assert detector.add(detector.extract(IMAGE), points3d=[]).reason is Reason.FEW_FEATURES
-    assert not detector.prepare(tour.images[0], right=IMAGE).shots[0].ranges.values.any()
+    assert not detector.prepare(tour.images[0], right=IMAGE).views[0].ranges.values.any()
 
 
 BAD_INPUT = [

@@ -84,7 +84,7 @@ def circles(count=120, heading=0.03, growth=1.0, reset_at=None):
         odometry = np.eye(4) if key == reset_at else odometry
         odometer = odometer.advanced(key, odometry, None, key == reset_at)
         keyframes.append(
-            Keyframe(key, 0, key, None, 0, 1, 0.0, (), odometer.reading, odometry, odometer.reading.segment)
+            Keyframe(key, 0, key, None, 0, 1, 0.0, (), odometer.odometry, odometry, odometer.odometry.segment)
         )
         odometry = odometry @ pose((2.1 * scales[key], 0, 0), (0, 0, 720 / count + heading))
     kind, covariance, half = (

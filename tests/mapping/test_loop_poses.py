@@ -42,7 +42,7 @@ def test_stereo(tour):
 
 def test_stereo_distances_are_finer_than_a_pixel_despite_another_exposure(tour):
     detector = LoopDetector(camera=side_by_side(tour.camera, tour.camera, 0.12))
-    features, ranges, _ = detector.prepare(tour.images[5], right=tour.walk.right(5) // 2 + 30).shots[0]
+    features, ranges, _ = detector.prepare(tour.images[5], right=tour.walk.right(5) // 2 + 30).views[0]
     x, y = np.rint(features.points).astype(int).T
     known = ranges.values[:, 1] > 0
     disparity_errors = (ranges.values[:, 0] - 1 / tour.walk.frame(5).distance[y, x])[known] * 0.12 * tour.camera.focal
@@ -107,7 +107,7 @@ def test_depth_in_millimetres_at_half_size_with_holes(tour):
     small = np.rint(cv2.resize(depth, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) * 1000).astype(np.uint16)
     small[:60], depth[:120], depth[:40], depth[:20] = 0, np.nan, np.inf, -1
     detector, features = LoopDetector(camera=tour.camera), tour.features[20]
-    coarse, fine = (detector.prepare(features, depth=each).shots[0].ranges.values for each in (small, depth))
+    coarse, fine = (detector.prepare(features, depth=each).views[0].ranges.values for each in (small, depth))
     assert not coarse[features.points[:, 1] < 118].any() and not fine[features.points[:, 1] < 118].any()
     below = features.points[:, 1] > 122
     assert np.median(np.abs(coarse[below, 0] * np.linalg.norm(tour.points[20][below], axis=1) - 1)) < 0.003

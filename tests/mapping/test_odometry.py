@@ -7,7 +7,7 @@ from loopclosure import LoopDetector, Reason
 from loopclosure.config.mapping import OdometryConfig
 from loopclosure.graph.checks import Claim, Referee
 from loopclosure.graph.odometry import Odometer
-from loopclosure.store import Reading
+from loopclosure.store import Odometry
 from tests.mapping.helpers import feed, metres_and_degrees, pose
 
 
@@ -35,7 +35,7 @@ def test_a_loop_on_a_straight_line_is_drift(tour):
     assert not loops
     assert results[-1].reason is results[-1].candidates[0].reason is Reason.DRIFT
     failed = results[-1].candidates[0].checks[-1]
-    assert failed.value < failed.bar
+    assert failed.value < failed.threshold
     held = {result.id for result in results if result.reason is Reason.HELD}
     assert held <= {id for result in results for id in result.expired}
 
@@ -74,7 +74,7 @@ def segments(positions, seconds=None):
     for key, x in enumerate(positions):
         stamp_ns = None if seconds is None else int(seconds[key] * 1e9)
         odometer = odometer.advanced(key, None if x is None else pose((x, 0, 0)), stamp_ns, False)
-        found.append(odometer.reading.segment)
+        found.append(odometer.odometry.segment)
     return found[-1]
 
 
@@ -92,7 +92,7 @@ def verdicts(offsets, path=1000.0):
     """Loops a metre apart between two passes of one street, each claiming its own sideways offset."""
     referee, reasons = Referee(OdometryConfig()), []
     for step, offset in enumerate(offsets):
-        match, query = (Reading(pose((step, 0, 0)), 0, travelled + step, 0.0) for travelled in (0.0, path))
+        match, query = (Odometry(pose((step, 0, 0)), 0, travelled + step, 0.0) for travelled in (0.0, path))
         verdict, referee = referee.judge(
             Claim((100 + step, step), 2, pose((0, offset, 0)), 1.0, 0.2, 0.05, False), query, match, None
         )

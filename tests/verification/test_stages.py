@@ -10,18 +10,18 @@ from loopclosure.verification.coverage import flatness, solidity
 from loopclosure.verification.epipolar import epipolar_inliers
 from loopclosure.verification.matching import match_along_roll, match_views
 from loopclosure.verification.neighbours import supported
-from loopclosure.verification.view import View
+from loopclosure.verification.view import IndexedFeatures
 
 extract = extractor_for("orb", Config().features)
 SIZE, CAMERA = (640, 480), np.array([[400.0, 0, 320], [0, 400, 240], [0, 0, 1]])
 
 
 def view_of(image):
-    return View(extract(image))
+    return IndexedFeatures(extract(image))
 
 
 def geometry_of(points):
-    return View(Features(points, np.zeros((len(points), 32), np.uint8), SIZE)).geometry
+    return IndexedFeatures(Features(points, np.zeros((len(points), 32), np.uint8), SIZE)).geometry
 
 
 def two_views(seed, count=200, outliers=0, depths=(2, 9)):

@@ -10,7 +10,7 @@ import faiss
 from loopclosure import Config
 from loopclosure.features.extraction import extractor_for
 from loopclosure.verification.matching import match_views
-from loopclosure.verification.view import View
+from loopclosure.verification.view import IndexedFeatures
 from tools.benchmarks.vocabulary import full_tree
 from tools.benchmarks.yardstick import Inputs, Rows, orb_seconds
 
@@ -19,12 +19,12 @@ def rows(inputs: Inputs) -> Rows:
     faiss.omp_set_num_threads(1)
     extract, million = extractor_for("orb", Config().features), full_tree(6)
     frames, spent = inputs.frames()[:201], Counter[str]()
-    previous = View(extract(frames[0]))
+    previous = IndexedFeatures(extract(frames[0]))
     match_views(previous, previous)
     million.words(previous.features.descriptors)
     for frame in frames[1:]:
         spent["orb"] += orb_seconds([frame])
-        view = View(extract(frame))
+        view = IndexedFeatures(extract(frame))
         ours, theirs = view.features.descriptors, previous.features.descriptors
         works = {
             "words": partial(million.words, ours),

@@ -13,7 +13,7 @@ from loopclosure import Features, LoopDetector, PoseKind, Vocabulary
 from loopclosure.camera.pose_algebra import pose_of
 from loopclosure.config import Config
 from loopclosure.detector.recognition import RECORD_VERSION, Recogniser
-from loopclosure.store import Keyframe, Link, MapStore, Observation, Reading, Session, Shot
+from loopclosure.store import Keyframe, Link, MapStore, Observation, Odometry, Session, View
 from tools.benchmarks.distractors import distractors
 from tools.benchmarks.keyframe import time_adds
 from tools.benchmarks.yardstick import Inputs, Rows, resident
@@ -49,13 +49,13 @@ def write_laps(path: Path, frames: Iterator[Features], count: int) -> None:
     with MapStore(path, create=True) as store:
         store.initialise(vocabulary, RECORD_VERSION)
         for key, features in zip(range(count), frames, strict=False):
-            reading = Reading(on_circle(key, 1e-3), 0, 200 * np.pi * key / _LAP, 2 * np.pi * key / _LAP)
+            reading = Odometry(on_circle(key, 1e-3), 0, 200 * np.pi * key / _LAP, 2 * np.pi * key / _LAP)
             keyframe = Keyframe(key, 0, key, key, key + 1, 1, 0.0, (), reading, reading.pose, 0)
             with store.writing():
                 if not key:
                     store.add_session(0, Session(None, None))
                 record = recogniser.record(recogniser.describe(features))
-                store.add_keyframe(keyframe, Observation((Shot(features),), key + 1), [record])
+                store.add_keyframe(keyframe, Observation((View(features),), key + 1), [record])
                 if key >= _LAP and key % 10 == 0:
                     store.add_link(Link(key, key - _LAP, 1.0, 100, "features", PoseKind.METRIC, np.eye(4), covariance))
 

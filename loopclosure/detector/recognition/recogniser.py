@@ -24,12 +24,12 @@ from loopclosure.retrieval.ranking import Ranking
 from loopclosure.retrieval.timeline import NONE, Timeline
 from loopclosure.retrieval.voting import plain_weights, signature_weights
 from loopclosure.verification.comparison import measure, middle_solidity
-from loopclosure.verification.view import MIN_FEATURES, View
+from loopclosure.verification.view import MIN_FEATURES, IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
 
 
 class Description(NamedTuple):
-    view: View
+    view: IndexedFeatures
     bag: Bag
 
 
@@ -51,7 +51,7 @@ class Step(NamedTuple):
 class Recogniser:
     """`load` gives a stored view back. Only `describe` is safe beside a change; the caller locks the rest."""
 
-    def __init__(self, vocabulary: Vocabulary, config: Config, load: Callable[[int], View]) -> None:
+    def __init__(self, vocabulary: Vocabulary, config: Config, load: Callable[[int], IndexedFeatures]) -> None:
         self._vocabulary, self._settings, self._load = vocabulary, config.recognition, load
         weights = signature_weights() if self._settings.signatures else plain_weights()
         self._index = InvertedFile(vocabulary, self._settings.idf == "map", weights)
@@ -60,7 +60,7 @@ class Recogniser:
         self._track_of: dict[int, int] = {}
 
     def describe(self, features: Features) -> Description:
-        view = View(features)
+        view = IndexedFeatures(features)
         words = self._vocabulary.words(features.descriptors) if len(features) else np.empty(0, np.int32)
         return Description(view, Bag.of(features, view.codes, words))
 
@@ -106,7 +106,7 @@ class Recogniser:
         reason = comparisons[0].reason if comparisons else Reason.NO_CANDIDATE
         return Recognition(reason, comparisons[:1] if reason is Reason.ACCEPTED else (), comparisons, (), seconds)
 
-    def compare(self, query: View, match: View) -> Comparison:
+    def compare(self, query: IndexedFeatures, match: IndexedFeatures) -> Comparison:
         """Any two views, judged as `query` would in an environment of which nothing is known."""
         agreement = measure(query, match)
         found = Comparison(None, -1, 0.0, agreement.score, agreement.pairs, Reason.WEAK, agreement.checks)

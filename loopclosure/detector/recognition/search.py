@@ -11,7 +11,7 @@ from loopclosure.retrieval.ranking import Ranking
 from loopclosure.retrieval.timeline import BLANK, GAP, NEXT, NONE, PREVIOUS, Timeline, walk
 from loopclosure.verification.agreement import Agreement
 from loopclosure.verification.comparison import displacement, measure
-from loopclosure.verification.view import View
+from loopclosure.verification.view import IndexedFeatures
 
 _VALLEY_DEPTH = 0.25
 _NEW_VIEW = 25.0  # Working pixels that the scene must move for a view to count in full.
@@ -32,7 +32,12 @@ class Search:
     """`places` holds what has been verified so far, best first."""
 
     def __init__(
-        self, key: int | None, view: View, ranking: Ranking, timeline: Timeline, load: Callable[[int], View]
+        self,
+        key: int | None,
+        view: IndexedFeatures,
+        ranking: Ranking,
+        timeline: Timeline,
+        load: Callable[[int], IndexedFeatures],
     ) -> None:
         self.key, self.ranking, self.timeline = key, ranking, timeline
         self.view, self._load = view, load
@@ -59,7 +64,7 @@ class Search:
         """With any stored view, without making it a candidate."""
         return self.measured.get(slot) or measure(self.view, self._stored(slot))
 
-    def _stored(self, slot: int) -> View:
+    def _stored(self, slot: int) -> IndexedFeatures:
         return self._load(self.timeline.keys[slot])
 
     def verify_places(self, count: int) -> None:
@@ -125,7 +130,7 @@ class Search:
                 return self.timeline.keys[slot]
         return None
 
-    def _was_parked(self, view: View, slot: int) -> bool:
+    def _was_parked(self, view: IndexedFeatures, slot: int) -> bool:
         """Whether a view, which equals the one in `slot`, also equals that one's neighbours."""
         beside = [near for near in self.timeline.links[slot, [PREVIOUS, NEXT]].tolist() if near != NONE]
         agreements = (measure(view, self._stored(near)) for near in beside)

@@ -12,7 +12,7 @@ from loopclosure.retrieval.sequence import Evidence
 from loopclosure.retrieval.timeline import Timeline
 from loopclosure.retrieval.voting import plain_weights
 from loopclosure.verification.comparison import measure, middle_solidity
-from loopclosure.verification.view import View
+from loopclosure.verification.view import IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
 
 
@@ -20,8 +20,10 @@ def warm_up(vocabulary: Vocabulary) -> None:
     with announcing_compilation():
         noise = np.random.default_rng(0).integers(0, 256, (96, 96), np.uint8)
         found = extract_orb(noise, FeatureConfig(count=100))
-        shifted = View(Features(found.points + 8, found.descriptors, found.image_size, found.angles, found.scales))
-        view = View(found)
+        shifted = IndexedFeatures(
+            Features(found.points + 8, found.descriptors, found.image_size, found.angles, found.scales)
+        )
+        view = IndexedFeatures(found)
         middle_solidity(view, [measure(view, shifted).pairs, np.zeros((1, 2), np.int32)])
         view.is_blank()
 

@@ -17,7 +17,7 @@ from loopclosure.verification.pose.fitting import Problem
 from loopclosure.verification.pose.rays import BEARING, CORNER_SIGMA, NOISE, bearings, level_pixels, rays_of
 from loopclosure.verification.pose.residuals import ERROR, FOUND_CERTAINTY, FOUND_NEARNESS
 from loopclosure.verification.pose.subpixel import align_patches
-from loopclosure.verification.view import View
+from loopclosure.verification.view import IndexedFeatures
 
 Measured = tuple[np.ndarray, float]
 
@@ -92,7 +92,7 @@ def _triangulated(points: np.ndarray, chosen: np.ndarray, count: int, baseline: 
 
 def from_stereo(rig: Rig, left: Features, right: Features, images: tuple[np.ndarray, np.ndarray] | None) -> Measured:
     """With both grey `images`, disparities are refined to a fraction of a pixel."""
-    pairs = match_views(View(left), View(right), *_STEREO_MATCHING)
+    pairs = match_views(IndexedFeatures(left), IndexedFeatures(right), *_STEREO_MATCHING)
     if not len(pairs):
         return np.zeros((len(left), 2), np.float32), _STEREO_SCALE_SIGMA
     own, other = rays_of(rig[0], left, pairs[:, 0]), rays_of(rig[1], right, pairs[:, 1])

@@ -10,7 +10,7 @@ from loopclosure.verification.pose.fitting import Problem
 from loopclosure.verification.pose.ranging import from_depth
 from loopclosure.verification.pose.rays import rays_of
 from loopclosure.verification.pose.subpixel import align_patches
-from loopclosure.verification.view import View
+from loopclosure.verification.view import IndexedFeatures
 
 
 @announcing_compilation()
@@ -20,7 +20,7 @@ def warm_up_poses(rig: Rig) -> None:
     rays = rays_of(camera, features, np.arange(1), from_depth(camera, features, np.ones((1, 1)), 1.0, True)[0])
     problem = Problem(rays, rays)
     problem.covariance(problem.fit(np.eye(4), 0))
-    match_views(View(features), View(features))
+    match_views(IndexedFeatures(features), IndexedFeatures(features))
     if len(rig) > 1:
         image = np.zeros((1, 1), np.uint8)
         align_patches(image, image, features.points, features.points, np.ones(1, np.int64))

@@ -23,8 +23,8 @@ def checksum(data: Any) -> int:
     return xxh3_64_intdigest(data) >> 1
 
 
-def pack_view(shot: View) -> bytes:
-    features, ranges, kept = shot
+def pack_view(view: View) -> bytes:
+    features, ranges, kept = view
     optional = features.angles, features.scales, None if ranges is None else ranges.values
     header = _VIEW_HEADER.pack(
         len(features),
@@ -83,20 +83,24 @@ def pose_row(pose: np.ndarray | None, origin: int | None) -> Row:
 
 
 def keyframe_row(keyframe: Keyframe) -> Row:
-    reading = keyframe.odometry
+    odometry = keyframe.odometry
     return (
         *keyframe[:7],
         struct.pack(f"<{len(keyframe.covisible)}q", *keyframe.covisible),
-        *((None,) * 4 if reading is None else (_pack_matrix(reading.pose), *reading[1:])),
+        *((None,) * 4 if odometry is None else (_pack_matrix(odometry.pose), *odometry[1:4])),
         *pose_row(keyframe.pose, keyframe.origin),
+        None if odometry is None else _pack_matrix(odometry.covariance),
     )
 
 
 def keyframe_from(row: Row) -> Keyframe:
-    covisible, odometry, segment, travelled, turned, pose, origin = row[7:14]
-    reading = None if odometry is None else Odometry(_unpack_matrix(odometry, 4), segment, travelled, turned)
+    covisible, odometry_pose, segment, travelled, turned, pose, origin = row[7:14]
+    covariance = _unpack_matrix(row[17], 6) if len(row) > 17 else None
+    odometry = None
+    if odometry_pose is not None:
+        odometry = Odometry(_unpack_matrix(odometry_pose, 4), segment, travelled, turned, covariance)
     keys = struct.unpack(f"<{len(covisible) // 8}q", covisible)
-    return Keyframe._make((*row[:7], keys, reading, _unpack_matrix(pose, 4), origin))
+    return Keyframe._make((*row[:7], keys, odometry, _unpack_matrix(pose, 4), origin))
 
 
 def link_row(link: Link) -> Row:
@@ -106,7 +110,8 @@ def link_row(link: Link) -> Row:
 
 def link_from(row: Row) -> Link:
     kind = None if row[5] is None else PoseKind(row[5])
-    return Link._make((*row[:5], kind, _unpack_matrix(row[6], 4), _unpack_matrix(row[7], 6), *row[8:]))
+    values: Row = *row[:5], kind, _unpack_matrix(row[6], 4), _unpack_matrix(row[7], 6), *row[8:]
+    return Link(*values)
 
 
 def pack_session(session: Session) -> bytes:

@@ -54,12 +54,16 @@ class Database:
         with ExitStack() as resources, self.translating():
             had_log = path is not None and Path(f"{os.path.realpath(path)}-wal").exists()
             self._connection = self._open(create and not read_only, resources)
-            self.is_blank = self._identify()
+            self._version = self._identify()
             if self._uses_log() and not had_log:
                 logger.warning("%s was never closed and its -wal file is missing, so it may lack keyframes", self.name)
             if self.is_blank and (read_only or not create):
                 raise MapError(f"{path} is empty, and not a map")
             self._resources = resources.pop_all()
+
+    @property
+    def is_blank(self) -> bool:
+        return self._version == 0
 
     def _open(self, create: bool, resources: ExitStack) -> sqlite3.Connection:
         if self.path is None:
@@ -93,8 +97,8 @@ class Database:
             raise MapError(f"{self.name} is in use by another writer; close that, or open it read-only") from None
         resources.callback(_remove, lock_file)
 
-    def _identify(self) -> bool:
-        """Refuse what is not a map that this release reads. True for a database with nothing in it."""
+    def _identify(self) -> int:
+        """The format's version, or 0 for a database with nothing in it. Refuses what this release cannot read."""
         mark, version, tables = (
             self._connection.execute(question).fetchone()[0]
             for question in ("PRAGMA application_id", "PRAGMA user_version", "SELECT count(*) FROM sqlite_master")
@@ -103,7 +107,7 @@ class Database:
             # SQLite takes a file of one byte for an empty one.
             if self.path is not None and self._file.stat().st_size:
                 raise MapError(f"{self.path} is not a map")
-            return True
+            return 0
         if mark != schema.APPLICATION_ID:
             raise MapError(f"{self.path} is another program's SQLite database, and not a map")
         if version > schema.FORMAT_VERSION:
@@ -111,7 +115,9 @@ class Database:
                 f"{self.name} has format {version}, newer than this release's {schema.FORMAT_VERSION}; "
                 "upgrade loopclosure"
             )
-        return False
+        if version < 1:
+            raise MapError(f"{self.name} is damaged: its format is {version}")
+        return int(version)
 
     def damage(self, what: str) -> MapError:
         return MapError(f"{self.name} is damaged: {what}. `loopclosure map reindex` copies what is whole to a new file")
@@ -155,7 +161,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All of the block is stored, or none of it."""
+        """All of the block is stored, or none of it. The first one also brings the tables up to date."""
         if self.read_only:
             raise MapError(f"{self.name} is open read-only")
         if self.path is not None and self._checkpointer is None and not self.is_blank:
@@ -166,13 +172,16 @@ class Database:
         with self._write_lock:
             try:
                 self.run("BEGIN IMMEDIATE")
+                if self._version < schema.FORMAT_VERSION:
+                    for statement in schema.upgrade(self.first("PRAGMA user_version")[0]):
+                        self.run(statement)
                 yield
                 self.run("COMMIT")
             except BaseException:
                 with suppress(sqlite3.Error):
                     self._connection.rollback()
                 raise
-        self.is_blank = False
+        self._version = schema.FORMAT_VERSION
         if self._checkpointer is not None:
             self._checkpointer.committed()
 

@@ -55,13 +55,15 @@ class Observation:
 class Odometry(NamedTuple):
     """An odometry pose. A segment lasts from one reset to the next, and has the key of its first keyframe.
 
-    `travelled` and `turned` (radians) add up from the start of the segment.
+    `travelled` and `turned` (radians) add up from the start of the segment. `covariance` is the caller's, 6x6, of the
+    step since the previous keyframe.
     """
 
     pose: np.ndarray
     segment: int
     travelled: float
     turned: float
+    covariance: np.ndarray | None = None
 
 
 class Keyframe(NamedTuple):
@@ -88,7 +90,11 @@ class Keyframe(NamedTuple):
 
 
 class Link(NamedTuple):
-    """A loop between two keyframe keys. Metric and similarity loops have the query body's pose in the match body."""
+    """A loop between two keyframe keys. Metric and similarity loops have the query body's pose in the match body.
+
+    `reach` is the distance, in the match's units, within which a loop without a translation puts the two cameras.
+    Loops that were stored in format 1 have neither that nor a `probability`.
+    """
 
     query: int
     match: int
@@ -102,6 +108,8 @@ class Link(NamedTuple):
     scale_sigma: float = 0.0
     query_camera: int = 0
     match_camera: int = 0
+    reach: float | None = None
+    probability: float | None = None
 
     @property
     def view_keys(self) -> tuple[int, int]:
@@ -127,3 +135,4 @@ class Playback(NamedTuple):
     odometry: np.ndarray | None
     odometry_reset: bool
     covisible: tuple[int, ...]
+    odometry_covariance: np.ndarray | None

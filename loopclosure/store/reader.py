@@ -191,17 +191,18 @@ class MapReader:
         """Every keyframe in the order of adding. A new session counts as a reset of the odometry."""
         segment = None
         for keyframe in self.keyframes():
-            reading, others = keyframe.odometry, map(self.keyframe_of_view, keyframe.covisible)
+            odometry, others = keyframe.odometry, map(self.keyframe_of_view, keyframe.covisible)
             yield Playback(
                 keyframe.session,
                 keyframe.id,
                 keyframe.stamp_ns,
                 self.observation(keyframe),
-                odometry=None if reading is None else reading.pose,
-                odometry_reset=reading is not None and segment not in (None, reading.segment),
+                odometry=None if odometry is None else odometry.pose,
+                odometry_reset=odometry is not None and segment not in (None, odometry.segment),
                 covisible=tuple(other.id for other in others if other is not None),
+                odometry_covariance=None if odometry is None else odometry.covariance,
             )
-            segment = segment if reading is None else reading.segment
+            segment = segment if odometry is None else odometry.segment
 
     def check(self) -> None:
         """Read everything, and raise at the first damage."""

@@ -1,12 +1,10 @@
-"""The tables of a map file. A change here needs a new FORMAT_VERSION, and older files must still open."""
+"""The tables of a map file. A new map is made by the same steps that bring an older one up to date."""
 
-FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"LCmp", "big")
 PAGE_BYTES = 8192
 
-STATEMENTS = (
+_FORMAT_1 = (
     f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
     "CREATE TABLE meta (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID",
     "CREATE TABLE vocabulary (checksum INTEGER NOT NULL, data BLOB NOT NULL)",
     "CREATE TABLE sessions (number INTEGER PRIMARY KEY, description BLOB NOT NULL)",
@@ -34,3 +32,16 @@ STATEMENTS = (
         UNIQUE (keyframe, name))""",
     "CREATE INDEX attachments_by_name ON attachments (name, keyframe)",
 )
+# Columns are only appended, and may be NULL, so that a reader takes an older file as it is.
+_FORMAT_2 = (
+    "ALTER TABLE keyframes ADD COLUMN odometry_covariance BLOB",
+    "ALTER TABLE loops ADD COLUMN reach REAL",
+    "ALTER TABLE loops ADD COLUMN probability REAL",
+)
+_STEPS = (_FORMAT_1, _FORMAT_2)
+FORMAT_VERSION = len(_STEPS)
+
+
+def upgrade(version: int) -> list[str]:
+    """The statements that take a map from `version`, which is 0 for an empty file, to the current one."""
+    return [*(statement for step in _STEPS[version:] for statement in step), f"PRAGMA user_version = {FORMAT_VERSION}"]

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from loopclosure.errors import InputError
-from loopclosure.store import codec, schema
+from loopclosure.store import codec
 from loopclosure.store.database import Database
 from loopclosure.store.items import Keyframe, Link, Observation, Session
 from loopclosure.store.reader import MapReader
@@ -50,8 +50,6 @@ class MapStore(MapReader):
 
     def initialise(self, vocabulary: Vocabulary, record_version: int) -> None:
         with self.writing():
-            for statement in schema.STATEMENTS:
-                self._db.run(statement)
             self.set_meta("record_version", record_version)
             if self.path is not None:
                 data = vocabulary.to_bytes()
@@ -73,7 +71,7 @@ class MapStore(MapReader):
         self._db.run("INSERT INTO sessions VALUES (?, ?)", (number, codec.pack_session(session)))
 
     def add_keyframe(self, keyframe: Keyframe, observation: Observation, records: Sequence[bytes]) -> None:
-        self._db.run(f"INSERT INTO keyframes VALUES (?{', ?' * 16})", codec.keyframe_row(keyframe))
+        self._db.run(f"INSERT INTO keyframes VALUES (?{', ?' * 17})", codec.keyframe_row(keyframe))
         for camera, (shot, record) in enumerate(zip(observation.views, records, strict=True)):
             data = codec.pack_view(shot)
             self._db.run("INSERT INTO shots VALUES (?, ?, ?)", (keyframe.key + camera, codec.checksum(data), data))
@@ -85,7 +83,7 @@ class MapStore(MapReader):
         self._db.run("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)", row)
 
     def add_link(self, link: Link) -> None:
-        self._db.run(f"INSERT INTO loops VALUES (?{', ?' * 11})", codec.link_row(link))
+        self._db.run(f"INSERT INTO loops VALUES (?{', ?' * 13})", codec.link_row(link))
 
     def attach(self, key: int, attachments: Mapping[str, bytes | None]) -> None:
         """Set a keyframe's named data, or with None delete it."""

@@ -130,7 +130,9 @@ def test_playing_a_map_back_gives_the_same_results(tour, tmp_path):
         ]
     with MapStore(tmp_path / "map.db", read_only=True) as store:
         again = LoopDetector(store.vocabulary(), camera=store.rig())
-        for expected, (_, id, stamp_ns, frame, odometry, reset, covisible) in zip(first, store.playback(), strict=True):
+        for expected, (_, id, stamp_ns, frame, odometry, reset, covisible, _) in zip(
+            first, store.playback(), strict=True
+        ):
             result = again.add(frame, id, stamp_ns, odometry=odometry, odometry_reset=reset, covisible=covisible)
             assert outcome(result) == expected
 

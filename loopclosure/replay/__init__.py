@@ -15,7 +15,7 @@ from loopclosure.parallel import cores
 from loopclosure.replay.controls import single_threaded_libraries
 from loopclosure.replay.feeds import open_feed
 from loopclosure.replay.output import RESULTS, check_output, read_run
-from loopclosure.replay.session import Progress, Session
+from loopclosure.replay.run import Progress, Run
 from loopclosure.replay.summary import Summary
 from loopclosure.report import RunReport
 from loopclosure.sources.attachments import NONE
@@ -69,12 +69,12 @@ def replay(
         for name, text in summary.description.items():
             logger.info("%-9s %s", name, text)
         summary.session, summary.camera = detector.session, feed.camera.to_dict() if feed.camera else None
-        session = Session(feed, detector, stack.enter_context(RunReport(out)), summary)
-        session.run(threads or min(cores(), _MOST_USEFUL_THREADS), progress)
-        session.write(out, _with_absolute_paths(config), earlier)
-    if session.failure:
+        run = Run(feed, detector, stack.enter_context(RunReport(out)), summary)
+        run.play(threads or min(cores(), _MOST_USEFUL_THREADS), progress)
+        run.write(out, _with_absolute_paths(config), earlier)
+    if run.failure:
         logger.warning("the results in %s are partial: they cover %d frames", out, summary.frames)
-        raise session.failure
+        raise run.failure
     return summary
 
 

@@ -2,45 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from loopclosure.camera import load_calibration
 from loopclosure.config import Config
 from loopclosure.detector import LoopDetector
 from loopclosure.errors import SourceError
-from loopclosure.replay.overlap import Turn, overlapped
+from loopclosure.frontend.keyframes import Frames, PreparedKeyframe, draw_keyframes
 from loopclosure.report import RunReport
-from loopclosure.report.records import Thumbnail
-from loopclosure.selection import KeyframeSelector
 from loopclosure.sources import open_source
 from loopclosure.sources.attachments import NONE
 from loopclosure.sources.findings import Findings
-from loopclosure.sources.frame import Packet
-from loopclosure.store import MapStore, Observation, is_map
-
-COMPANIONS = ("depth", "right", "odometry")
-
-
-@dataclass
-class Keyframe:
-    """`lacks` names the companions that the recording has, but not for this frame."""
-
-    observation: Observation
-    stamp_ns: int | None
-    odometry: np.ndarray | None
-    name: str = ""
-    thumbnail: Thumbnail | None = None
-    lacks: list[str] = field(default_factory=list)
-    hints: dict[str, Any] = field(default_factory=dict)
-
-
-Frames = Generator[tuple[int, Keyframe | None], None, None]
-"""Each readable frame's position, and the keyframe if it is one."""
+from loopclosure.store import MapStore, is_map
 
 
 class RecordingFeed:
@@ -55,37 +29,7 @@ class RecordingFeed:
         self._source.close()
 
     def frames(self, detector: LoopDetector, threads: int, is_stopped: Callable[[], bool]) -> Frames:
-        source, selector = self._source, KeyframeSelector(detector.config)
-        expected = [name for name in COMPANIONS if name in source.description]
-
-        def work(packet: Packet, turn: Turn) -> tuple[int, str, Keyframe | SourceError | None]:
-            try:
-                frame = source.decode(packet)
-            except SourceError as error:
-                return packet.position, packet.name, error.with_traceback(None)
-            glance = selector.glance(frame.image)
-            with turn:
-                if not selector.decide(glance):
-                    return frame.position, frame.name, None
-            source.complete(frame, packet)
-            observation = detector.prepare(frame.image, depth=frame.depth, right=frame.right)
-            lacks = [name for name in expected if getattr(frame, name) is None]
-            thumbnail = RunReport.thumbnail(frame.image)
-            return (
-                frame.position,
-                frame.name,
-                Keyframe(observation, frame.stamp_ns, frame.odometry, frame.name, thumbnail, lacks),
-            )
-
-        outcomes = overlapped(source.packets(is_stopped), work, threads)
-        try:
-            for position, name, outcome in outcomes:
-                if isinstance(outcome, SourceError):
-                    source.skip(position, name, outcome)
-                else:
-                    yield position, outcome
-        finally:
-            outcomes.close()
+        return draw_keyframes(self._source, detector, threads, is_stopped, RunReport.thumbnail)
 
 
 class MapFeed:
@@ -127,7 +71,7 @@ class MapFeed:
             odometry = stored.odometry if self._uses_odometry else None
             hints = {"covisible": covisible, "odometry_reset": stored.odometry_reset and self._uses_odometry}
             name = f"session {stored.session}, id {stored.id}"
-            yield position, Keyframe(stored.observation, stored.stamp_ns, odometry, name, hints=hints)
+            yield position, PreparedKeyframe(stored.observation, stored.stamp_ns, odometry, name, hints=hints)
 
 
 def open_feed(path: Path, config: Config) -> RecordingFeed | MapFeed:

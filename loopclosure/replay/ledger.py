@@ -41,7 +41,7 @@ _PAIR_COLUMNS = (*_Pair._fields[:8], *_POSE, *_Pair._fields[9:])
 
 
 @dataclass(slots=True)
-class _Keyframe:
+class _KeyframeRow:
     pair: _Pair
     reason: Reason
     similarity: float | None
@@ -56,7 +56,7 @@ class Ledger:
 
     def __init__(self, localize: bool) -> None:
         self._localize = localize
-        self.keyframes: dict[int, _Keyframe] = {}
+        self.keyframes: dict[int, _KeyframeRow] = {}
         self.loops: list[_Pair] = []
         self.stage_seconds: Counter[str] = Counter()
 
@@ -68,7 +68,7 @@ class Ledger:
             pair, similarity = _Pair(result.id, *match, best.score, best.inliers), best.similarity
             checks = json.dumps([[stage, _rounded(value), _rounded(bar)] for stage, value, bar in best.checks])
         map_pose = _pose_cells(result.pose) if self._localize else ()
-        self.keyframes[result.id] = _Keyframe(pair, result.reason, similarity, checks, name, result.place, map_pose)
+        self.keyframes[result.id] = _KeyframeRow(pair, result.reason, similarity, checks, name, result.place, map_pose)
         self.stage_seconds.update(result.seconds)
         self.add_loops(result.loops)
 
@@ -120,7 +120,7 @@ class Ledger:
         header = [*_PAIR_COLUMNS, "accepted", "reason", "similarity", "name"]
         header += ["map_" + name for name in _POSE] * self._localize + ["place", "label"] * has_places + ["checks"]
 
-        def cells(one: _Keyframe) -> list[object]:
+        def cells(one: _KeyframeRow) -> list[object]:
             outcome = int(one.reason == Reason.ACCEPTED), one.reason, one.similarity, one.name
             place = [one.place.id, one.place.text] if one.place else [None, None] * has_places
             return [*one.pair.cells(), *outcome, *one.map_pose, *place, one.checks]

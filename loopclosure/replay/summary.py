@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-INTERRUPTED = "interrupted"
-
 
 @dataclass
 class Summary:
@@ -24,6 +22,8 @@ class Summary:
     skipped: int = 0
     skipped_frames: list[tuple[int, str]] = field(default_factory=list)
     partial: str | None = None
+    interrupted: bool = False
+    uses_record_time: bool = False
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
     stage_seconds: dict[str, float] = field(default_factory=dict)

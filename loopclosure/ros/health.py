@@ -18,7 +18,7 @@ _LOSSES = {
     "unmatched_keyframes": "named keyframes match no frame: check their stamps, and ros.history",
     "without_depth": "frames have no depth image with their stamp",
     "without_right": "frames have no right image with their stamp",
-    "without_odometry": "frames have no odometry, or tf does not lead from its body to the camera (see --body-frame)",
+    "without_odometry": "frames have no odometry for their stamp",
 }
 
 
@@ -38,6 +38,8 @@ class Health:
         if "frames" in grown:
             self._last_frame = now
         problem = next((text for name, text in _LOSSES.items() if name in grown), None)
+        if (intake := self._source.intake) and intake.odometry:
+            problem = intake.odometry.problem or problem
         if self._source.waiting_for:
             problem = f"waiting for {self._source.waiting_for}"
             if self._source.intake and not self._counts["frames"]:

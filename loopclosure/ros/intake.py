@@ -11,10 +11,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from loopclosure.config import Config
+from loopclosure.ros.odometry import LiveOdometry
 from loopclosure.sources.frame import Packet
 from loopclosure.sources.messages import decode_depth, decode_pixels, frame_of, stamp_of
 from loopclosure.sources.pairing import Companion, Nearest, Pairer
-from loopclosure.sources.tf import CameraOdometry
+from loopclosure.sources.tf import TransformTree
 
 logger = logging.getLogger(__name__)
 
@@ -71,37 +72,36 @@ class Intake:
         self._is_unstamped = False
         self._paired = 0
         self.named = NamedKeyframes(self._tolerance_ns, config.ros.history) if config.ros.keyframes else None
-        self.odometry: CameraOdometry | None = None
-        self.odometry_frame = self.image_frame = ""
+        self.odometry: LiveOdometry | None = None
+        self.tree = TransformTree(config.source)
+        self.image_frames: dict[str, str] = {}
         self.received = self.dropped = self.newest_ns = 0
         self.unpaired: dict[str, int] = {}
 
     def companion(self, name: str) -> Callable[[Any], None]:
         """Pair each image with a depth or right image too. Returns the callback for those."""
         self._companions[name] = stream = Nearest(self._tolerance_ns, 3 * self._patience)
-        return partial(self._receive, stream.push)
+        return partial(self._receive, name, stream.push)
 
-    def follow(self, odometry: CameraOdometry) -> None:
+    def follow(self, odometry: LiveOdometry) -> None:
         self._companions["odometry"] = self.odometry = odometry
 
     def on_image(self, message: Any) -> None:
         self.received += 1
-        self.image_frame, self._last_arrival = frame_of(message), time.monotonic()
+        self._last_arrival = time.monotonic()
         if self.odometry:
-            self.odometry.image_frame = self.image_frame
-        self._receive(self._pairer.push, message)
+            self.odometry.image_frame = frame_of(message)
+        self._receive("image", self._pairer.push, message)
 
     def on_odometry(self, message: Any) -> None:
         with self._changed:
             assert self.odometry
-            self.odometry_frame = frame_of(message)
             self.odometry.push(message, self._stamp(message))
             self._advance()
 
     def on_tf(self, message: Any, static: bool = False) -> None:
         with self._changed:
-            assert self.odometry
-            self.odometry.tree.push(message, static)
+            self.tree.push(message, static)
             self._advance()
 
     def on_keyframe(self, message: Any) -> None:
@@ -111,14 +111,20 @@ class Intake:
                 self.named.push(stamp_of(message if hasattr(message, "header") else SimpleNamespace(header=message)))
             )
 
+    def frames_now(self) -> TransformTree:
+        """A copy of tf that another thread may read."""
+        with self._changed:
+            return self.tree.rewound()
+
     def take(self, seconds: float, flush: bool = False) -> Packet | None:
         """The next frame, if one is whole within that time. `flush` stops waiting for companions."""
         with self._changed:
             self._advance(flush or time.monotonic() - self._last_arrival > _IDLE_SECONDS)
             return self._ready.popleft() if self._changed.wait_for(lambda: self._ready, seconds) else None
 
-    def _receive(self, push: Callable[[int, Any], None], message: Any) -> None:
+    def _receive(self, name: str, push: Callable[[int, Any], None], message: Any) -> None:
         with self._changed:
+            self.image_frames[name] = frame_of(message)
             push(self._stamp(message), message)
             self._advance()
 

@@ -15,7 +15,8 @@ import numpy as np
 from loopclosure.camera import Pinhole
 from loopclosure.config import Config
 from loopclosure.detector import LoopDetector
-from loopclosure.errors import InputError, MissingExtraError, SourceError
+from loopclosure.errors import InputError, MissingExtraError
+from loopclosure.frontend.keyframes import draw_keyframes
 from loopclosure.ros.announcer import Announcer
 from loopclosure.ros.client import Client
 from loopclosure.ros.health import Health
@@ -108,8 +109,8 @@ class Node:
                 self._report()
 
     def _send_correction(self) -> None:
-        if self._source.intake:
-            self._announcer.send_correction(self._source.odometry_frame, self._source.intake.newest_ns)
+        if (intake := self._source.intake) and intake.odometry:
+            self._announcer.send_correction(intake.odometry.fixed_frame, intake.newest_ns)
 
     def _report(self) -> dict[str, object]:
         problem, values = self._health.check()
@@ -118,7 +119,7 @@ class Node:
         return values
 
     def _process(self) -> None:
-        source, selector = self._source, KeyframeSelector(self._config)
+        source = self._source
         self._warm_up()
         try:
             source.open()
@@ -135,16 +136,9 @@ class Node:
             ) as worker,
         ):
             self._health.worker = worker
-            for packet in source.packets():
-                try:
-                    frame = source.decode(packet)
-                except SourceError as error:
-                    source.skip(packet.position, packet.name, error)
-                    continue
-                if self._config.ros.keyframes or selector.offer(frame.image):
-                    source.complete(frame, packet)
-                    extras = {"depth": frame.depth, "right": frame.right, "odometry": frame.odometry}
-                    worker.submit(frame.image, id=frame.position, stamp_ns=frame.stamp_ns, **extras)
+            for position, keyframe in draw_keyframes(source, detector, on_refusal=self._on_error):
+                if keyframe:
+                    keyframe.hand_to(worker.submit, position)
 
     def _warm_up(self) -> None:
         """Load the kernels before subscribing, so that the first frames do not wait for them."""

@@ -12,6 +12,7 @@ import numpy as np
 from loopclosure.camera import Rig
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
+from loopclosure.sources.findings import Findings
 from loopclosure.sources.frame import Packet
 from loopclosure.sources.images import list_images, read_depth, read_pixels
 from loopclosure.sources.pixels import fitted_depth
@@ -28,8 +29,8 @@ Item = TypeVar("Item")
 class Attachments:
     """`names` and `stamps` are the frames', where they are known in advance."""
 
-    def __init__(self, options: SourceConfig, description: dict[str, str]) -> None:
-        self._options, self._description = options, description
+    def __init__(self, options: SourceConfig, findings: Findings) -> None:
+        self._options, self._findings = options, findings
         self.names: Sequence[str] | None = None
         self.stamps: Sequence[int] | None = None
         self._pictures: dict[str, tuple[Sequence[Path | None], Callable[[Path], np.ndarray]]] = {}
@@ -38,33 +39,34 @@ class Attachments:
 
     def attach_times(self, path: Path, count: int | None) -> None:
         self.stamps = read_times(path, self.names, count)
-        self._description["times"] = str(path)
+        self._findings.use("times", str(path))
 
     def attach_depth(self, folder: Path, count: int | None, scale: float, listed: Listed | None = None) -> None:
         self._pictures["depth"] = self._paired(folder, count, listed), partial(read_depth, scale=scale)
-        self._description["depth"] = f"{folder}, {scale:g} units a metre"
+        self._findings.use("depth", f"{folder}, {scale:g} units a metre")
 
     def attach_right(self, folder: Path, count: int | None, listed: Listed | None = None) -> None:
         self._pictures["right"] = self._paired(folder, count, listed), partial(read_pixels, colour=False)
-        self._description["right"] = str(folder)
+        self._findings.use("right", str(folder))
 
     def attach_odometry(self, path: Path, count: int | None) -> None:
         trajectory = read_trajectory(path)
         stamps = None if trajectory.stamps_ns is None else trajectory.stamps_ns.tolist()
-        if stamps is None or "times" not in self._description:
+        if stamps is None or "times" not in self._findings.streams:
             if count not in (None, len(trajectory.poses)):
                 lacking = "it has no times" if stamps is None else "the frames have no times (--times FILE)"
                 raise SourceError(f"{path} has {len(trajectory.poses)} poses for {count} frames, and {lacking}")
             self._poses = trajectory.poses
             if stamps:
-                self.stamps, self._description["times"] = stamps, str(path)
+                self.stamps = stamps
+                self._findings.use("times", str(path))
         elif stamps == self.stamps:
             self._poses = trajectory.poses
         elif self.stamps and (max(self.stamps) < min(stamps) or min(self.stamps) > max(stamps)):
             raise SourceError(f"{path} runs {_span(stamps)}, but the frames run {_span(self.stamps)}")
         else:
             self._timed_poses = trajectory
-        self._description["odometry"] = str(path)
+        self._findings.use("odometry", str(path))
 
     def _paired(self, folder: Path, count: int | None, listed: Listed | None) -> Sequence[Path | None]:
         """Each frame's file: by time, by name or by order."""

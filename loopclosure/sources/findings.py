@@ -11,14 +11,23 @@ logger = logging.getLogger(__name__)
 
 
 class Findings:
-    """`description` says what was chosen, `notes` what the user should know, and `partial` why frames are missing."""
+    """`description` says what was chosen, `notes` what the user should know, and `partial` why frames are missing.
+
+    Those are for people. Code reads `streams`: which of "times", "depth", "right" and "odometry" come with the frames.
+    """
 
     def __init__(self) -> None:
         self.description: dict[str, str] = {}
+        self.streams: set[str] = set()
+        self.uses_record_time = False
         self.notes: list[str] = []
         self.partial: str | None = None
         self.skipped = 0
         self.skipped_frames: list[tuple[int, str]] = []
+
+    def use(self, stream: str, origin: str) -> None:
+        self.streams.add(stream)
+        self.description[stream] = origin
 
     def skip(self, position: int, name: str, error: SourceError) -> None:
         self.skipped += 1

@@ -44,7 +44,8 @@ class FolderSource(Source):
         elif self._layout.times and not indexed:
             self._attached.attach_times(self._layout.times, self.count)
         elif stamps := indexed or stamps_in_names(self._attached.names):
-            self._attached.stamps, self.description["times"] = stamps, str(self._layout.times or "the file names")
+            self._attached.stamps = stamps
+            self.use("times", str(self._layout.times or "the file names"))
 
     def _attach_companions(self) -> None:
         layout, options = self._layout, self.options

@@ -26,7 +26,10 @@ class Source(Findings, ABC):
     """A recording, which can be iterated any number of times.
 
     `count` is the number of frames that the recording claims, and `size` the first one's (width, height).
+    With `names_keyframes`, a frontend has chosen the frames, and each is a keyframe.
     """
+
+    names_keyframes = False
 
     def __init__(self, path: Path, options: SourceConfig, colour: bool) -> None:
         if options.start is not None and options.end is not None and options.end < options.start:
@@ -36,7 +39,7 @@ class Source(Findings, ABC):
         self.camera: Rig | None = None
         self.count: int | None = None
         self.size = (0, 0)
-        self._attached = Attachments(options, self.description)
+        self._attached = Attachments(options, self)
         self._levels = Levels()
         self._failed_companions: set[str] = set()
 
@@ -87,7 +90,7 @@ class Source(Findings, ABC):
         start, end = self.options.start, self.options.end
         elapsed, previous = 0, None
         for packet in self._attached.applied(self._packets()):
-            now = packet.stamp_ns if "times" in self.description else packet.position * 10**9
+            now = packet.stamp_ns if "times" in self.streams else packet.position * 10**9
             if now is not None:
                 elapsed += 0 if previous is None else max(now - previous, 0)
                 previous = now
@@ -149,6 +152,13 @@ class Source(Findings, ABC):
         path = Path(str(self.options.camera))
         self._calibrate(load_calibration(path, self.options.rectified, self.size), str(path))
 
+    def _calibrate_from_topics(self, rig: Rig | None, topic: str) -> None:
+        """Use what `rig_from_topics` gave."""
+        if rig is None:
+            self.warn(f"{topic} is all zero, so the camera is uncalibrated")
+        else:
+            self._calibrate(rig, topic + (" (rectified)" if self.options.rectified else ""))
+
     def _calibrate(self, rig: Rig, origin: str) -> None:
         try:
             rig[0].check_size(self.size)
@@ -183,7 +193,7 @@ class Source(Findings, ABC):
     def _finish_opening(self) -> None:
         """Keep the cameras that are in use, and refuse depth or right images that can never fit."""
         if self.camera:
-            self.camera = self.camera.select(0, 1) if "right" in self.description else self.camera.select(0)
+            self.camera = self.camera.select(0, 1) if "right" in self.streams else self.camera.select(0)
             if self.options.body_frame == CAMERA:
                 self._drop_mount()
         self._attached.check_fit(self.size, self.camera)

@@ -34,9 +34,8 @@ class VideoSource(Source):
             claimed, self._rate = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), capture.get(cv2.CAP_PROP_FPS)
         self.count = claimed if claimed > 0 else None
         self._measure(islice(self._packets(), 1))
-        self.description.update(
-            kind="video", images=f"{self.count or 'some'} of {self.size[0]}x{self.size[1]}", times="the video's own"
-        )
+        self.description.update(kind="video", images=f"{self.count or 'some'} of {self.size[0]}x{self.size[1]}")
+        self.use("times", "the video's own")
         self._calibrate_from_file()
         if options.times:
             self._attached.attach_times(Path(options.times), self.count)

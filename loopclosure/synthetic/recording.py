@@ -1,39 +1,37 @@
-"""A walk as an image folder."""
-
-from __future__ import annotations
+"""The files of a walk's image folder."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cv2
 import numpy as np
 import yaml
 
-from loopclosure.camera import Fisheye, Pinhole
+from loopclosure.camera import Camera, Fisheye, Pinhole
 from loopclosure.camera.rigid import quaternion_of
-
-if TYPE_CHECKING:
-    from loopclosure.synthetic.walk import Walk
 
 
 def millimetres(depth: np.ndarray) -> np.ndarray:
     return np.where(depth < 65.5, np.rint(depth * 1000), 0).astype(np.uint16)
 
 
-def write_folder(walk: Walk, folder: Path, depth: bool) -> None:
-    for index in range(len(walk)):
-        frame = walk.frame(index)
-        for name, picture in [("images", frame.image), ("depth", millimetres(frame.depth))][: 1 + depth]:
-            (folder / name).mkdir(parents=True, exist_ok=True)
-            (folder / name / f"{index:06d}.png").write_bytes(cv2.imencode(".png", picture)[1].tobytes())
-    times = [f"{stamp // 10**9}.{stamp % 10**9:09d}" for stamp in walk.stamps_ns.tolist()]
+def write_picture(folder: Path, index: int, picture: np.ndarray) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{index:06d}.png").write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+
+
+def write_tables(folder: Path, stamps_ns: np.ndarray, **trajectories: np.ndarray) -> None:
+    """times.txt, and each trajectory under its name."""
+    times = [f"{stamp // 10**9}.{stamp % 10**9:09d}" for stamp in stamps_ns.tolist()]
     np.savetxt(folder / "times.txt", times, "%s")
-    for name, poses in (("groundtruth", walk.poses), ("odometry", walk.odometry())):
+    for name, poses in trajectories.items():
         rows = np.column_stack([times, poses[:, :3, 3], [quaternion_of(pose) for pose in poses]])
         np.savetxt(folder / f"{name}.txt", rows, "%s")
-    walk.truth().save(folder / "truth.npz")
-    if isinstance(walk.camera, Pinhole | Fisheye):
-        (folder / "camera.yaml").write_text(yaml.safe_dump(_calibration(walk.camera)))
+
+
+def write_calibration(folder: Path, camera: Camera) -> None:
+    if isinstance(camera, Pinhole | Fisheye):
+        (folder / "camera.yaml").write_text(yaml.safe_dump(_calibration(camera)))
 
 
 def _calibration(camera: Pinhole | Fisheye) -> dict[str, Any]:

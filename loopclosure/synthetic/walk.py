@@ -11,6 +11,7 @@ import numpy as np
 
 from loopclosure.camera import Camera, Pinhole
 from loopclosure.synthetic.paths import drifted
+from loopclosure.synthetic.recording import millimetres, write_calibration, write_picture, write_tables
 from loopclosure.synthetic.renderer import Renderer, Rendering
 from loopclosure.synthetic.world import Face, World
 from loopclosure.truth import Truth
@@ -84,9 +85,14 @@ class Walk:
 
     def save(self, folder: Path, depth: bool = False) -> Path:
         """Write images/, times.txt, groundtruth.txt, odometry.txt, truth.npz, camera.yaml and perhaps depth/."""
-        from loopclosure.synthetic.recording import write_folder
-
-        write_folder(self, folder, depth)
+        for index in range(len(self)):
+            frame = self.frame(index)
+            write_picture(folder / "images", index, frame.image)
+            if depth:
+                write_picture(folder / "depth", index, millimetres(frame.depth))
+        write_tables(folder, self.stamps_ns, groundtruth=self.poses, odometry=self.odometry())
+        self.truth().save(folder / "truth.npz")
+        write_calibration(folder, self.camera)
         return folder
 
     @cached_property

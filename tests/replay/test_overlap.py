@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from loopclosure.replay.overlap import overlapped
+from loopclosure.frontend.overlap import overlapped
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from dataclasses import replace
 from threading import Event
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
 
+from loopclosure import synthetic
 from loopclosure.config import Config
 from loopclosure.errors import SourceError
 from loopclosure.ros.client import Offer
@@ -72,6 +74,19 @@ def test_stereo_without_a_baseline_is_refused(recorded):
         listen(with_right(recorded, 0), right="/right/image_raw")
 
 
+def test_as_in_a_bag_tf_gives_the_baseline_that_camera_info_lacks(recorded):
+    messages, tf = deepcopy(with_right(recorded, 0)), deepcopy(recorded[0][1])
+    edge = tf.transforms[0]
+    edge.header.frame_id, edge.child_frame_id = dict(recorded)[IMAGE].header.frame_id, "right_optical"
+    vars(edge.transform.translation).update(x=0.09, y=0.0, z=0.0)
+    vars(edge.transform.rotation).update(x=0.0, y=0.0, z=0.0, w=1.0)
+    for topic, message in messages:
+        if topic == "/right/image_raw":
+            message.header = replace(message.header, frame_id="right_optical")
+    source, _ = listen([*messages, ("/tf_static", tf)], right="/right/image_raw")
+    assert np.allclose(source.camera.first_T_cameras[1][:3, 3], [0.09, 0, 0])
+
+
 def test_odometry_from_tf_is_carried_to_the_camera(recorded, laps):
     def as_tf(odometry):
         pose, tf = odometry.pose.pose, deepcopy(recorded[0][1])
@@ -83,17 +98,19 @@ def test_odometry_from_tf_is_carried_to_the_camera(recorded, laps):
     source, frames = listen(
         [("/tf", as_tf(one)) if topic == "/odom" else (topic, one) for topic, one in recorded], odometry="tf"
     )
-    assert source.odometry_frame == "odom"
+    assert source.intake.odometry.fixed_frame == "odom"
     assert np.allclose([frame.odometry for frame in frames], laps[:4].odometry(DRIFT))
 
 
-def test_with_a_calibrated_mount_the_odometry_stays_the_bodys(recorded, laps, tmp_path):
+@pytest.mark.parametrize("has_tf", [False, True])
+def test_as_in_a_bag_tf_places_the_camera_or_else_the_calibrations_mount(has_tf, recorded, laps, tmp_path):
+    mount = BODY_T_CAMERA @ synthetic.pose_at(1, 2, 0.3) if has_tf else BODY_T_CAMERA
     (tmp_path / "camchain.yaml").write_text(
         "cam0: {camera_model: pinhole, intrinsics: [400, 400, 319.5, 239.5], resolution: [640, 480],\n"
         "  distortion_model: radtan, distortion_coeffs: [0, 0, 0, 0],\n"
-        f"  T_cam_imu: {np.linalg.inv(BODY_T_CAMERA).tolist()}}}"
+        f"  T_cam_imu: {np.linalg.inv(mount).tolist()}}}"
     )
-    source, frames = listen(recorded[1:], odometry="/odom", camera=str(tmp_path / "camchain.yaml"))
+    source, frames = listen(recorded[not has_tf :], odometry="/odom", camera=str(tmp_path / "camchain.yaml"))
     assert np.allclose(frames[2].odometry @ source.camera.body_T_camera, laps[:4].odometry(DRIFT)[2])
 
 

@@ -97,8 +97,6 @@ def run_and_report(source: Path, folder: Path, config: Any, **options: Any) -> N
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
     from loopclosure.replay import replay
-    from loopclosure.replay.summary import INTERRUPTED
-    from loopclosure.sources.bags.source import RECORD_TIME
 
     columns = BarColumn(), MofNCompleteColumn(), "frames, {task.fields[loops]} loops", TimeRemainingColumn()
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal, refresh_per_second=4) as bar:
@@ -117,12 +115,12 @@ def run_and_report(source: Path, folder: Path, config: Any, **options: Any) -> N
     if summary.skipped:
         position, why = summary.skipped_frames[0]
         out.print(f"{summary.skipped} skipped as unreadable; the first is frame {position}, {why}")
-    if summary.description.get("times") == RECORD_TIME:
+    if summary.uses_record_time:
         out.print("The header stamps are zero, so the results have record time")
     for note in options.get("notes", ()):  # The other notes were warnings.
         out.print(f"Note: {note}")
     if summary.partial:
         out.print(f"The results are partial: {summary.partial}")
     out.print(f"Wrote {', '.join(summary.files)} to {folder}")
-    if summary.partial == INTERRUPTED:
+    if summary.interrupted:
         raise typer.Exit(_INTERRUPTED_STATUS)

@@ -31,6 +31,24 @@ class OdometryPlan:
     start: Callable[[], CameraOdometry]
 
 
+def moving_frame(
+    tree: TransformTree, image_frame: str, topic: str, stated: str, has_mount: bool, is_named: bool
+) -> str:
+    """The one rule for mounts: the tf frame whose pose a topic gives, or `CAMERA` if its poses pass as they are.
+
+    tf comes first, then the calibration's mount. `stated` is the body that the user or the messages name, if any.
+    """
+    body = stated or tree.body_frame(image_frame)
+    if body and tree.route(body, tree.optical_frame(image_frame)[0]) is not None:
+        return body
+    if body != CAMERA and not ((is_named or stated) if has_mount else (is_named and not stated)):
+        raise SourceError(
+            f"tf does not lead from {f'{body!r}' if body else 'the body'} of {topic} to the camera's frame "
+            f"'{image_frame}'; if it is the camera's own pose, pass --body-frame camera"
+        )
+    return CAMERA
+
+
 class OdometryFinder:
     def __init__(self, bag: Bag, image_frame: str, options: SourceConfig, has_mount: bool) -> None:
         self._bag, self._image_frame, self._options, self._has_mount = bag, image_frame, options, has_mount
@@ -93,17 +111,12 @@ class OdometryFinder:
     def _from_topic(self, topic: str, is_named: bool) -> OdometryPlan:
         first: Any = next(self._bag.messages(topic), None)
         stated = (self._options.body_frame or getattr(first, "child_frame_id", "")).lstrip("/")
-        body, optical = stated or self.tree.body_frame(self._image_frame), self.tree.optical_frame(self._image_frame)[0]
-        if body and self.tree.route(body, optical) is not None:
-            tf_topics = self._tf_topics if self.tree.moves(body, optical) else []
+        body = moving_frame(self.tree, self._image_frame, topic, stated, self._has_mount, is_named)
+        if body != CAMERA:
+            tf_topics = self._tf_topics if self.tree.moves(body, self.tree.optical_frame(self._image_frame)[0]) else []
             description = f"{topic}, carried from {body} to {self._optical_name()}"
             return OdometryPlan(topic, tf_topics, description, True, lambda: self._follower(self.tree.rewound(), body))
-        if body != CAMERA and not ((is_named or stated) if self._has_mount else (is_named and not stated)):
-            raise SourceError(
-                f"tf does not lead from {f'{body!r}' if body else 'the body'} of {topic} to the camera's frame "
-                f"'{self._image_frame}'; if it is the camera's own pose, pass --body-frame camera"
-            )
-        whose = "the calibration's body" if self._has_mount and body != CAMERA else "the camera's optical frame"
+        whose = "the calibration's body" if self._has_mount and stated != CAMERA else "the camera's optical frame"
         description = f"{topic}, taken as the pose of {whose}"
         return OdometryPlan(topic, [], description, False, lambda: self._follower(TransformTree(), CAMERA))
 

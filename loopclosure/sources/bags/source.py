@@ -10,23 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from loopclosure.camera import Rig
-from loopclosure.camera.ros import camera_from_info, rig_from_infos
 from loopclosure.config.recording import SourceConfig
-from loopclosure.errors import CalibrationError, SourceError
+from loopclosure.errors import SourceError
 from loopclosure.sources import topics
 from loopclosure.sources.attachments import NONE
 from loopclosure.sources.bags.bag import Bag, Delivery
 from loopclosure.sources.bags.catalogue import Catalogue
 from loopclosure.sources.bags.locate import bag_files, recording_name
 from loopclosure.sources.bags.odometry import POSE_KINDS, OdometryFinder, OdometryPlan
+from loopclosure.sources.camera_info import InfoTopic, rig_from_topics
 from loopclosure.sources.frame import Loader, Packet
 from loopclosure.sources.messages import decode_depth, decode_pixels, frame_of, stamp_of
 from loopclosure.sources.pairing import Companion, Nearest, Paired, Pairer
 from loopclosure.sources.pixels import MILLIMETRES, fitted_depth
 from loopclosure.sources.source import Source
-
-RECORD_TIME = "record time"
 
 
 class BagSource(Source):
@@ -61,7 +58,7 @@ class BagSource(Source):
             self._attached.attach_times(Path(self.options.times), self.count)
         self._choose_depth(depth)
         # Depth gives the same as a right image, and cheaper.
-        if self.options.right or "depth" not in self.description:
+        if self.options.right or "depth" not in self.streams:
             self._choose_right(right)
         self._choose_odometry(finder(bool(self.camera and self.camera.body_T_camera is not None)))
         self._choose_clock()
@@ -82,8 +79,8 @@ class BagSource(Source):
             kind=f"{generation} bag" + (f" in {len(files)} parts" if len(files) > 1 else ""),
             topic=self._topic,
             images=f"{self.count} of {self.size[0]}x{self.size[1]}, {encoding}",
-            times="header stamps",
         )
+        self.use("times", "header stamps")
         if self.bag.path.is_file() and (name := recording_name(self.path)) != self.path.name:
             others = [
                 file for file in bag_files(self.path.parent) if recording_name(file) == name and file != self.path
@@ -92,32 +89,14 @@ class BagSource(Source):
                 self.warn(f"{others[0].name} may be another part of this bag; to read all parts, name their folder")
 
     def _calibrate_from_info(self, right: str | None, finder: OdometryFinder) -> None:
-        if not (found := self._catalogue.info(self._topic)):
-            return
-        (name, info), rectified = found, bool(self.options.rectified)
-        try:
-            camera = camera_from_info(info, rectified)
-            rig = self._stereo_rig(info, right, finder) if camera and right else None
-        except CalibrationError as error:
-            raise CalibrationError(f"{name}: {error}; give --camera FILE, or --camera none") from None
-        if camera is None:
-            self.warn(f"{name} is all zero, so the camera is uncalibrated")
-        else:
-            self._calibrate(rig or Rig([camera]), name + (" (rectified)" if rectified else ""))
+        if left := self._info(self._topic):
+            second = self._info(right) if right else None
+            rig = rig_from_topics(left, second, lambda: finder.tree, bool(self.options.rectified))
+            self._calibrate_from_topics(rig, left.topic)
 
-    def _stereo_rig(self, info: Any, right: str, finder: OdometryFinder) -> Rig | None:
-        """The baseline is in the right camera's projection matrix, or else in tf."""
-        if not (found := self._catalogue.info(right)):
-            return None
-        rectified = bool(self.options.rectified)
-        if rig := rig_from_infos(info, found[1], rectified):
-            return rig
-        left, second = camera_from_info(info, rectified), camera_from_info(found[1], rectified)
-        frames = [finder.tree.optical_frame(frame_of(self._catalogue.sample(one))) for one in (self._topic, right)]
-        pose = finder.tree.rewound().lookup(frames[0][0], frames[1][0], 0)
-        if left and second and pose is not None and pose[:3, 3].any() and not (frames[0][1] or frames[1][1]):
-            return Rig([left, second], [np.eye(4), pose])
-        return None
+    def _info(self, topic: str) -> InfoTopic | None:
+        found = self._catalogue.info(topic)
+        return InfoTopic(*found, frame_of(self._catalogue.sample(topic))) if found else None
 
     def _choose_depth(self, topic: str | None) -> None:
         if not self._wants("depth", topic):
@@ -126,7 +105,7 @@ class BagSource(Source):
         if topic is None:
             self._attached.attach_depth(Path(str(self.options.depth)), self.count, self._scale)
         elif self._can_use("depth", topic, lambda message: fitted_depth(decode_depth(message), self.size)):
-            self.description["depth"] = topic
+            self.use("depth", topic)
 
     def _choose_right(self, topic: str | None) -> None:
         if not self._wants("right", topic):
@@ -134,7 +113,7 @@ class BagSource(Source):
         if topic is None:
             self._attached.attach_right(Path(str(self.options.right)), self.count)
         elif self._can_use("right", topic, lambda message: self._check_size(1, decode_pixels(message))):
-            self.description["right"] = topic
+            self.use("right", topic)
 
     def _can_use(self, name: str, topic: str, check: Callable[[Any], object]) -> bool:
         if error := self._catalogue.fault(topic, check):
@@ -151,7 +130,7 @@ class BagSource(Source):
             return
         self._odometry = finder.named(name) if name else finder.discover(self.warn)
         if self._odometry:
-            self.description["odometry"] = self._odometry.description
+            self.use("odometry", self._odometry.description)
             if self._odometry.is_carried:
                 self._drop_mount()
         elif name and Path(name).is_file():
@@ -167,7 +146,8 @@ class BagSource(Source):
         if unstamped:
             self.warn(f"the header stamps of {', '.join(unstamped)} are zero, so record time is used")
         if not self._is_stamped and not self.options.times:
-            self.description["times"] = RECORD_TIME
+            self.uses_record_time = True
+            self.use("times", "record time")
 
     def _packets(self) -> Iterator[Packet]:
         nearest = {name: Nearest(round(self.options.tolerance * 1e9)) for name in self._companions}

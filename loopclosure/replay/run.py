@@ -16,12 +16,13 @@ from loopclosure.config import Config
 from loopclosure.detector import LoopDetector
 from loopclosure.errors import LoopClosureError, MissingExtraError, SourceError
 from loopclosure.files import replacing
+from loopclosure.frontend.keyframes import PreparedKeyframe
 from loopclosure.graph.export import write_tum
 from loopclosure.replay import output
 from loopclosure.replay.controls import polite_interruption
-from loopclosure.replay.feeds import Keyframe, MapFeed, RecordingFeed
+from loopclosure.replay.feeds import MapFeed, RecordingFeed
 from loopclosure.replay.ledger import Ledger
-from loopclosure.replay.summary import INTERRUPTED, Summary
+from loopclosure.replay.summary import Summary
 from loopclosure.report import RunReport
 from loopclosure.results import PoseKind
 
@@ -29,7 +30,7 @@ Progress = Callable[[int, int | None, int], None]
 """Takes the frames passed, the frames in all if that is known, and the loops so far."""
 
 
-class Session:
+class Run:
     def __init__(
         self, feed: RecordingFeed | MapFeed, detector: LoopDetector, report: RunReport, summary: Summary
     ) -> None:
@@ -40,7 +41,7 @@ class Session:
         self._poses: dict[int, np.ndarray] = {}
         self.failure: Exception | None = None
 
-    def run(self, threads: int, progress: Progress | None) -> None:
+    def play(self, threads: int, progress: Progress | None) -> None:
         """Go as far as possible. What ends the run early is noted, and an error is kept in `failure`."""
         start = time.perf_counter()
         try:
@@ -74,11 +75,13 @@ class Session:
     def _end_early(self, cause: BaseException) -> None:
         if isinstance(cause, Exception):
             self.failure = self.failure or cause
-        self._summary.partial = self._summary.partial or (str(cause) if self.failure else INTERRUPTED)
+        else:
+            self._summary.interrupted = True
+        self._summary.partial = self._summary.partial or (str(cause) if self.failure else "interrupted")
 
-    def _process(self, position: int, keyframe: Keyframe) -> None:
+    def _process(self, position: int, keyframe: PreparedKeyframe) -> None:
         step = self._detector.query if self._summary.localize else self._detector.add
-        result = step(keyframe.observation, position, keyframe.stamp_ns, odometry=keyframe.odometry, **keyframe.hints)
+        result = keyframe.hand_to(step, position)
         self._ledger.add(result, keyframe.name)
         self._report.add(result, keyframe.thumbnail, keyframe.odometry, keyframe.name)
         self._lacking.update(keyframe.lacks)
@@ -117,6 +120,7 @@ class Session:
         summary.metric_loops = sum(pair.pose_kind == PoseKind.METRIC for pair in ledger.loops)
         summary.skipped, summary.skipped_frames = findings.skipped, findings.skipped_frames
         summary.partial = summary.partial or findings.partial
+        summary.uses_record_time = findings.uses_record_time
         summary.stage_seconds = dict(ledger.stage_seconds)
 
     def _write_trajectory(self, folder: Path) -> None:

@@ -93,10 +93,10 @@ def from_pairs(pairs: truth_files.Pairs, tolerance: Tolerance, frames_run: int) 
 
 def from_poses(poses: np.ndarray, tolerance: Tolerance) -> GroundTruth:
     """`poses` has a 4x4 matrix for each frame, of NaN where the truth is unknown."""
-    from loopclosure.revisits import Revisits
+    from loopclosure.truth.returns import PoseReturns
 
     known = np.flatnonzero(np.isfinite(poses).all(axis=(1, 2)))
-    revisits = Revisits(known, poses[known], tolerance.radius, tolerance.angle, tolerance.gap)
+    revisits = PoseReturns(known, poses[known], tolerance.radius, tolerance.angle, tolerance.gap)
     radius, angle = revisits.radius, revisits.angle
     loop, returns_from = np.zeros(len(poses), bool), np.zeros(len(poses), np.int64)
     loop[known], returns_from[known] = revisits.earlier >= 0, revisits.returns_from

@@ -7,7 +7,7 @@ import numpy as np
 
 from loopclosure.report.records import Closure, Keyframe
 from loopclosure.results import Reason
-from loopclosure.revisits import Revisits
+from loopclosure.truth.returns import PoseReturns
 
 _BREAK = 5  # Keyframes without a loop that end a revisit.
 _JUMP = 20  # Keyframes by which its match may move at once.
@@ -63,11 +63,11 @@ def near_misses(keyframes: Sequence[Keyframe], count: int) -> list[Keyframe]:
     return [keyframes[index] for index in chosen]
 
 
-def gaps_of(keyframes: Mapping[int, Keyframe], poses: Mapping[int, np.ndarray]) -> tuple[list[Gap], Revisits]:
+def gaps_of(keyframes: Mapping[int, Keyframe], poses: Mapping[int, np.ndarray]) -> tuple[list[Gap], PoseReturns]:
     """Stretches that return to an earlier place by their poses, away from any loop; the longest first."""
     posed = [keyframes[position] for position in poses]
     stack = np.array(list(poses.values()))
-    revisits = Revisits(np.arange(len(posed)), stack)
+    revisits = PoseReturns(np.arange(len(posed)), stack)
     closed = np.convolve([keyframe.reason == Reason.ACCEPTED for keyframe in posed], np.ones(2 * _BREAK + 1))
     missed = np.flatnonzero((revisits.earlier >= 0) & (closed[_BREAK:-_BREAK] == 0))
     gaps = []

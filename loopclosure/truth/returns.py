@@ -11,7 +11,7 @@ _ANGLE = 45.0
 _LEAVING = 2  # The camera has left a place beyond this many times its radius or angle, so jitter is no revisit.
 
 
-class Revisits:
+class PoseReturns:
     """For poses at rising frame positions, where a place reaches `radius` metres and `angle` degrees.
 
     The default radius follows the size of the scene: a desk's places are smaller than a town's.

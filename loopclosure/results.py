@@ -63,6 +63,7 @@ class Candidate:
     reason: Reason
     checks: tuple[Check, ...] = ()
     match_stamp_ns: int | None = None
+    probability: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +94,7 @@ class Loop:
     query_camera: int = 0
     match_camera: int = 0
     confirmed_by: str = "features"
+    probability: float | None = None
 
 
 @dataclass(frozen=True)

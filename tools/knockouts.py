@@ -12,8 +12,8 @@ from unittest.mock import patch
 import numpy as np
 
 from loopclosure import LoopDetector, synthetic
-from loopclosure.detector.recognition import recogniser, revisit
-from loopclosure.detector.recognition.lookalikes import Lookalikes
+from loopclosure.recognition import recogniser, revisit
+from loopclosure.recognition.lookalikes import Lookalikes
 from loopclosure.retrieval.voting import plain_weights, signature_weights
 from loopclosure.verification.agreement import Agreement
 from tools.score_sequences import print_header, print_row, score_sequence, sequences_in

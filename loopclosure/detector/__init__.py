@@ -1,5 +1,5 @@
 """The loop detector."""
 
-from loopclosure.detector.pipeline import LoopDetector
+from loopclosure.detector.api import LoopDetector
 
 __all__ = ["LoopDetector"]

@@ -17,6 +17,7 @@ CameraSource = Camera | Rig | str | os.PathLike[str] | None
 VocabularySource = Vocabulary | str | os.PathLike[str] | None
 
 INT64_MAX = 2**63 - 1
+MAX_CANDIDATES = 1000
 _FARTHEST = 1e12
 
 
@@ -28,9 +29,12 @@ class Context(NamedTuple):
     odometry: np.ndarray | None
     odometry_reset: bool
     covisible: tuple[int, ...]
+    candidates: tuple[int | tuple[int, int], ...] = ()
 
 
-def checked_context(id: Any, stamp_ns: Any, odometry: Any, odometry_reset: Any, covisible: Any) -> Context:
+def checked_context(
+    id: Any, stamp_ns: Any, odometry: Any, odometry_reset: Any, covisible: Any, candidates: Any
+) -> Context:
     if not isinstance(odometry_reset, bool | np.bool_):
         raise InputError(f"odometry_reset must be True or False, not {type(odometry_reset).__name__}")
     return Context(
@@ -39,7 +43,22 @@ def checked_context(id: Any, stamp_ns: Any, odometry: Any, odometry_reset: Any, 
         None if odometry is None else checked_placement(odometry, "odometry"),
         bool(odometry_reset),
         () if covisible is None else checked_ids("covisible", covisible),
+        () if candidates is None else _checked_candidates(candidates),
     )
+
+
+def _checked_candidates(names: Any) -> tuple[int | tuple[int, int], ...]:
+    if not isinstance(names, Iterable) or isinstance(names, str | bytes) or getattr(names, "ndim", 1) == 0:
+        raise InputError(f"candidates must be a collection of ids or of (session, id), not {type(names).__name__}")
+    checked: dict[int | tuple[int, int], None] = {}
+    for count, name in enumerate(names):
+        if count == MAX_CANDIDATES:
+            raise InputError(f"candidates are limited to {MAX_CANDIDATES} for a keyframe, since each is verified")
+        if isinstance(name, tuple | list | np.ndarray) and np.shape(np.array(name, object)) == (2,):
+            checked[int64("a session of candidates", name[0]), int64("an id of candidates", name[1])] = None
+        else:
+            checked[int64("each of candidates", name)] = None
+    return tuple(checked)
 
 
 def checked_ids(name: str, ids: Any) -> tuple[int, ...]:

@@ -1,196 +1,128 @@
-"""The pipeline: features, recognition, poses and odometry checks, then one write to the map."""
+"""The stages that every frame passes, whether it is added, localised, queried or merged."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from loopclosure.camera.pose_algebra import unscaled
-from loopclosure.camera.rigid import inverse
-from loopclosure.config import ConfigSource
-from loopclosure.detector.arguments import CameraSource, VocabularySource, checked_context, checked_prior
-from loopclosure.detector.closing import Closing
-from loopclosure.detector.geometry import body_T_camera
-from loopclosure.detector.mapping import KeyframeMap
-from loopclosure.detector.preparation import Preparer
-from loopclosure.detector.recognition import Comparison
-from loopclosure.features import Features
-from loopclosure.graph.anchoring import Placement
-from loopclosure.results import Loop, Place, Result
+from loopclosure.config import Config
+from loopclosure.map import CameraView, KeyframeMap
+from loopclosure.poses.closure import Closure
+from loopclosure.poses.estimator import PoseEstimator
+from loopclosure.poses.gate import Gate
+from loopclosure.recognition import Description, Recognition, Step
+from loopclosure.results import Reason
 from loopclosure.store import Observation
-from loopclosure.verification.pose.warming import warm_up_poses
+from loopclosure.verification.match import Match
 
 
-class LoopDetector(KeyframeMap):
-    """Finds the keyframes that show a place again. Any thread may call any method at any time.
+class Query(NamedTuple):
+    """A frame as the keyframe that it would become. The collections hold view keys."""
 
-    vocabulary: a `Vocabulary` or a file; by default the map's own, or the shipped one.
-    config: a `Config`, a nested mapping, a YAML file or a preset's name.
-    camera: a camera model, a `Rig` or a calibration file. Loops have poses only with one.
-    map: a file to open or create. Without one, the map is temporary: in memory, and beyond 128 MB on disk.
-    read_only: never change the file; only `query` works.
-    recording: the name of what is being replayed. Frames that an earlier session holds are then refused.
-    """
+    observation: Observation
+    views: Sequence[CameraView]
+    descriptions: Sequence[Description]
+    excluded: Collection[int] = ()
+    proposed: Collection[int] = ()
+    allowed: Collection[int] | None = None
 
-    def __init__(
-        self,
-        vocabulary: VocabularySource = None,
-        config: ConfigSource = None,
-        camera: CameraSource = None,
-        map: str | os.PathLike[str] | None = None,
-        read_only: bool = False,
-        recording: str | os.PathLike[str] | None = None,
-    ) -> None:
-        super().__init__(vocabulary, config, camera, map, read_only, recording)
-        self._preparer = Preparer(self.vocabulary, self.config, self.rig)
-        self._flushed: list[Comparison] = []
-        self._memory.recogniser.warm_up()
-        if self.rig is not None:
-            warm_up_poses(self.rig)
 
-    def extract(self, image: np.ndarray, mask: np.ndarray | None = None) -> Features:
-        """The features that `add` would find in a grey or BGR image."""
-        return self._preparer.extract(image, mask)
+class PipelineState(NamedTuple):
+    """What the stages carry from one frame to the next. It is immutable, so a failed call has nothing to undo."""
 
-    def prepare(
-        self,
-        frame: Any,
-        *,
-        depth: Any = None,
-        right: Any = None,
-        points3d: Any = None,
-        mask: Any = None,
-        image: np.ndarray | None = None,
-    ) -> Observation:
-        """All the work on a frame that needs no map, for another thread to do. The result is a `frame` for `add`.
+    poses: PoseEstimator
+    gate: Gate
 
-        `image` goes with a frame of ready `Features`, for scene labels and the learned descriptor.
-        """
-        observation = self._preparer.prepare(frame, depth, right, points3d, mask, image)
-        if isinstance(frame, list | tuple):
-            frame, mask = frame[0], mask and mask[0]
-        image = frame if isinstance(frame, np.ndarray) else image
-        return observation if image is None else self._memory.extras.described(observation, image, mask)
+    @classmethod
+    def start(cls, map: KeyframeMap, config: Config) -> PipelineState:
+        return cls(PoseEstimator(map, config), Gate.start(map.sessions, config))
 
-    def add(
-        self,
-        frame: Any,
-        id: int | None = None,
-        stamp_ns: int | None = None,
-        *,
-        depth: Any = None,
-        right: Any = None,
-        points3d: Any = None,
-        odometry: Any = None,
-        covisible: Collection[int] | None = None,
-        mask: Any = None,
-        odometry_reset: bool = False,
-    ) -> Result:
-        """Store a keyframe and return its loops. An error leaves the detector as it was.
 
-        frame: a grey or BGR image or `Features`; or a list of them, one for each camera of the rig.
-        id: any int64 that is new in this session; by default one more than the highest so far.
-        depth, right, points3d: metres (uint16: millimetres), the second camera's frame, or a point per feature.
-        odometry: the body's 4x4 pose. `odometry_reset` says that it does not continue the previous one.
-        covisible: ids that the frontend knows to share this view, and that are therefore no loop.
-        mask: zero where features are unwanted.
-        """
-        self._require_open(to_write=True)
-        context = checked_context(id, stamp_ns, odometry, odometry_reset, covisible)
-        observation = self.prepare(frame, depth=depth, right=right, points3d=points3d, mask=mask)
-        descriptions = self._memory.describe(observation)
-        with self._lock:
-            self._require_open()
-            arrival = self._journal.arrival(observation, descriptions, context)
-            self._journal.require_new(arrival.keyframe)
-            pending = self._memory.observe(arrival.keyframe.key, observation, descriptions, arrival.excluded)
-            closing = Closing(self._memory, self.config, self._journal.hindsight, arrival.views)
-            result = closing.result(pending.recognitions, observation.seconds)
-            placement = self._journal.add(arrival, pending, closing) or closing.placement()
-            place = self._memory.extras.place_of(arrival.keyframe.key)
-        return self._located(result, placement, place, context.odometry)
+class Outcome(NamedTuple):
+    """`matches` are this frame's, best first. `closures` and `expired` keys may be of frames that were held."""
 
-    def query(
-        self,
-        frame: Any,
-        id: int | None = None,
-        stamp_ns: int | None = None,
-        *,
-        depth: Any = None,
-        right: Any = None,
-        points3d: Any = None,
-        odometry: Any = None,
-        covisible: Collection[int] | None = None,
-        mask: Any = None,
-        odometry_reset: bool = False,
-        near: Any = None,
-        radius: float = 10.0,
-    ) -> Result:
-        """Find a frame in the map, from that frame alone, and change nothing. `result.pose` is where it is.
+    state: PipelineState
+    reason: Reason
+    matches: Sequence[Match]
+    closures: Sequence[Closure]
+    expired: Sequence[int]
+    steps: Sequence[Step] = ()
+    learned: Any = None
 
-        The arguments are those of `add`; `id` only labels the result, and may be one that is in use.
-        near, radius: look only at keyframes within `radius` of the position `near` in the map.
-        """
-        context = checked_context(id, stamp_ns, odometry, odometry_reset, covisible)
-        prior = None if near is None else checked_prior(near, radius)
-        observation = self.prepare(frame, depth=depth, right=right, points3d=points3d, mask=mask)
-        descriptions = self._memory.describe(observation)
-        with self._lock:
-            self._require_open()
-            arrival = self._journal.arrival(observation, descriptions, context)
-            recognitions = self._memory.recognise(observation, descriptions, arrival.excluded, prior)
-            closing = Closing(self._memory, self.config, self._journal.hindsight, arrival.views)
-            result = closing.result(recognitions, observation.seconds)
-            place = self._memory.extras.locate(next((own.link.match for own in closing.own()), None), observation)
-        return self._located(result, closing.placement(), place, context.odometry)
 
-    def _located(
-        self, result: Result, placement: Placement | None, place: Place | None, odometry: np.ndarray | None
-    ) -> Result:
-        if placement is None:
-            return result if place is None else replace(result, place=place)
-        body = unscaled(placement.pose)[0]
-        return replace(
-            result,
-            place=place,
-            pose=body if self.rig is None else body @ body_T_camera(self.rig, 0),
-            body_pose=body,
-            correction=None if odometry is None else placement.pose @ inverse(odometry),
-            origin=placement.origin,
+def run_stages(map: KeyframeMap, state: PipelineState, query: Query, in_sequence: bool) -> Outcome:
+    """Changes nothing."""
+    recognitions, steps, learned = _recognise(map, query, in_sequence)
+    start, first_key = time.perf_counter(), query.views[0].key
+    matches: list[Match] = []
+    closures: list[Closure] = []
+    expired = [key for each in recognitions for key in each.expired]
+    vetoes = []
+    for view, recognition in zip(query.views, recognitions, strict=True):
+        released = [
+            (view if each.query_key in (None, view.key) else map.view(each.query_key or 0), each)
+            for each in recognition.sightings
+        ]
+        state, passed, verdicts = close_loops(state, [(own, each) for own, each in released if own is not None])
+        closures += passed
+        for (query_key, _), verdict in verdicts.items():
+            if verdict.reason is not Reason.ACCEPTED:
+                expired.append(query_key)
+                vetoes += [verdict.reason] * (query_key >= first_key)
+        if recognition.reason is Reason.HELD and recognition.comparisons:
+            state = state._replace(poses=state.poses.anticipating(view, recognition.comparisons[0]))
+        for match in recognition.comparisons:
+            reason, checks = verdicts.get((view.key, match.match_key), (match.reason, ()))
+            matches.append(replace(match, reason=reason, checks=match.checks + checks))
+        for stage, spent in recognition.seconds.items():
+            query.observation.seconds[stage] = query.observation.seconds.get(stage, 0.0) + spent
+    query.observation.seconds["pose"] = time.perf_counter() - start
+    if len(recognitions) > 1:
+        matches.sort(key=lambda each: (each.reason is not Reason.ACCEPTED, -each.score))
+    is_closed = any(each.query.key == first_key for each in closures)
+    reason = Reason.ACCEPTED if is_closed else vetoes[0] if vetoes else _reason(recognitions)
+    return Outcome(state, reason, matches, closures, expired, steps, learned)
+
+
+def close_loops(
+    state: PipelineState, accepted: Sequence[tuple[CameraView, Match]]
+) -> tuple[PipelineState, list[Closure], dict[tuple[int, int], Any]]:
+    closures = [closure for view, match in accepted if (closure := state.poses.closure(view, match))]
+    gate, verdicts = state.gate.check(closures)
+    judged = list(zip(closures, verdicts, strict=True))
+    passed = [closure for closure, verdict in judged if verdict.reason is Reason.ACCEPTED]
+    return state._replace(gate=gate), passed, {closure.link.view_keys: verdict for closure, verdict in judged}
+
+
+def _recognise(map: KeyframeMap, query: Query, in_sequence: bool) -> tuple[list[Recognition], list[Step], Any]:
+    tokens = None if map.night is None else query.observation.learned
+    if not in_sequence:
+        found = [map.recogniser.query(each, query.excluded, query.allowed) for each in query.descriptions]
+        if tokens is not None:
+            found[0] = map.night.query(tokens, found[0], query.excluded, query.allowed)
+        return found, [], None
+    steps = [
+        map.recogniser.observe(
+            view.key, each, view.camera, [*query.excluded, *map.beside.get(view.camera, ())], query.proposed
         )
+        for view, each in zip(query.views, query.descriptions, strict=True)
+    ]
+    found, learned = [step.recognition for step in steps], None
+    if tokens is not None:
+        learned = map.night.observe(query.views[0].key, tokens, steps[0], query.excluded)
+        found[0] = learned.recognition
+    return found, steps, learned
 
-    def flush(self) -> tuple[Loop, ...]:
-        """Decide the loops that are still held back, and return those accepted."""
-        with self._lock:
-            self._require_open()
-            closing = Closing(self._memory, self.config, self._journal.hindsight)
-            self._flushed += self._memory.flush()  # Kept until stored, so that a failed write loses none.
-            closing.consider(self._flushed)
-            self._journal.add_loops(closing)
-            self._flushed = []
-            return closing.loops
 
-    def compare(self, query: Any, match: Any) -> tuple[Comparison, Features, Features]:
-        """Verify any two images or `Features`: each stage's value, and the features that its `pairs` index."""
-        views = [self._memory.describe(self.prepare(frame))[0].view for frame in (query, match)]
-        with self._lock:
-            return self._memory.recogniser.compare(*views), views[0].features, views[1].features
-
-    def close(self) -> None:
-        """Flush, bring a map file's corrected poses up to date, and release it."""
-        with self._lock:
-            if not self._closed:
-                try:
-                    self.flush()
-                finally:
-                    self._close_map()
-
-    def __enter__(self) -> LoopDetector:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+def _reason(recognitions: Sequence[Recognition]) -> Reason:
+    telling = max(
+        recognitions,
+        key=lambda each: (
+            each.reason is Reason.HELD,
+            max((comparison.score for comparison in each.comparisons), default=-1.0),
+            each.reason is not Reason.FEW_FEATURES,
+        ),
+    )
+    return Reason.NO_CANDIDATE if telling.reason is Reason.ACCEPTED else telling.reason

@@ -8,10 +8,13 @@ import numpy as np
 
 from loopclosure.camera import Camera, Equirectangular, Rig
 from loopclosure.config import Config
+from loopclosure.detector.seams import Extractor, checked_descriptor, checked_extractor
 from loopclosure.errors import InputError
 from loopclosure.features import Features
 from loopclosure.features.extraction import extractor_for
-from loopclosure.features.image import checked_mask, to_grey
+from loopclosure.features.image import checked_mask, to_grey, unmasked
+from loopclosure.map.attachments import DESCRIPTOR, SCENE
+from loopclosure.places import Labeller
 from loopclosure.store import Observation, Ranges, View
 from loopclosure.store.codec import checksum
 from loopclosure.verification.pose import ranging
@@ -23,19 +26,36 @@ _DIGEST_ROWS = 32
 
 
 class Preparer:
-    def __init__(self, vocabulary: Vocabulary, config: Config, rig: Rig | None) -> None:
+    def __init__(self, vocabulary: Vocabulary, config: Config, rig: Rig | None, extractor: Extractor | None) -> None:
         self._vocabulary, self._config, self._rig = vocabulary, config, rig
-        self.extract = extractor_for(vocabulary.descriptor, config.features)
+        self.extract = (
+            extractor_for(vocabulary.descriptor, config.features) if extractor is None else checked_extractor(extractor)
+        )
+        self._labeller = Labeller(config.scenes) if config.scenes.enabled else None
 
-    def prepare(self, frame: Any, depth: Any, right: Any, points3d: Any, mask: Any, image: Any) -> Observation:
+    def prepare(
+        self, frame: Any, depth: Any, right: Any, points3d: Any, mask: Any, image: Any, descriptor: Any
+    ) -> Observation:
+        observation = self._observe(frame, depth, right, points3d, mask, image)
+        if descriptor is not None:
+            observation.attachments[DESCRIPTOR] = checked_descriptor(descriptor).tobytes()
+        first = frame[0] if isinstance(frame, list | tuple) else frame
+        image = first if isinstance(first, np.ndarray) else image
+        if image is not None and self._labeller is not None:
+            start = time.perf_counter()
+            observation.attachments[SCENE] = self._labeller.describe(image)
+            observation.seconds["scene"] = time.perf_counter() - start
+        return observation
+
+    def _observe(self, frame: Any, depth: Any, right: Any, points3d: Any, mask: Any, image: Any) -> Observation:
         start = time.perf_counter()
         if isinstance(frame, Observation):
             if any(given is not None for given in (depth, right, points3d, mask, image)):
-                raise InputError("a prepared frame takes no depth, right, points3d or mask; give them to prepare()")
+                raise InputError("a prepared frame takes no depth, right, points3d, mask or image; prepare() does")
             self._check_cameras(len(frame.views))
             for camera, shot in enumerate(frame.views):
                 self._check_features(camera, shot.features)
-            return replace(frame, seconds=dict(frame.seconds))
+            return replace(frame, attachments=dict(frame.attachments), seconds=dict(frame.seconds))
         parts = _per_camera(frame, depth=depth, points3d=points3d, mask=mask)
         self._check_cameras(len(parts))
         if right is not None and len(parts) > 1:
@@ -125,8 +145,7 @@ def _copied(features: Features) -> Features:
 
 
 def _under_mask(features: Features, mask: Any) -> np.ndarray | None:
-    x, y = np.clip(np.rint(features.points), 0, np.subtract(features.image_size, 1)).astype(np.intp).T
-    kept = checked_mask(mask, features.image_size)[y, x] != 0
+    kept = unmasked(features.points, checked_mask(mask, features.image_size))
     return None if kept.all() else kept
 
 

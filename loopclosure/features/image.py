@@ -37,6 +37,12 @@ def checked_mask(mask: Any, image_size: tuple[int, int]) -> np.ndarray:
     return mask.view(np.uint8)
 
 
+def unmasked(points: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Which points lie where a checked mask is not zero."""
+    x, y = np.clip(np.rint(points), 0, np.subtract(mask.shape[::-1], 1)).astype(np.intp).T
+    return mask[y, x] != 0
+
+
 def working_size(image_size: tuple[int, int]) -> tuple[int, int]:
     """The (width, height) at which an image is searched, so that time and thresholds suit every camera."""
     width, height = image_size

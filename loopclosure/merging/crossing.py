@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import count, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from loopclosure.config import Config, ConfigSource
-from loopclosure.detector.closing import Closing, Hindsight
-from loopclosure.detector.memory import Memory, require_vocabulary
-from loopclosure.detector.recognition import RECORD_VERSION
+from loopclosure.detector.pipeline import PipelineState, Query, run_stages
 from loopclosure.errors import InputError, MapError
 from loopclosure.graph import correction
 from loopclosure.graph.checks import Claim, Referee
+from loopclosure.map import KeyframeMap, require_vocabulary
 from loopclosure.merging.copying import FilePath, Progress, append, new_file
 from loopclosure.parallel import open_pool
+from loopclosure.recognition import RECORD_VERSION
 from loopclosure.results import Reason
 from loopclosure.store import Link, MapStore
 
@@ -98,16 +97,16 @@ def _shares(keys: range, parts: int) -> list[range]:
 
 def _search(path: Path, config: Config, known: range, queries: range) -> list[Found]:
     """Look for each query alone among the known keys, so that the result does not depend on how work is shared."""
-    memory, found = Memory(path, True, None, config, indexed=known), []
-    with memory.store:
-        for keyframe in memory.store.keyframes(queries.start):
+    map, found = KeyframeMap(path, True, None, config, indexed=known), []
+    with map.store:
+        for keyframe in map.store.keyframes(queries.start):
             if keyframe.key >= queries.stop:
                 break
-            for key in keyframe.view_keys:
-                recognition = memory.recogniser.query(memory.recogniser.describe(memory.store.view(key).usable))
-                closing = Closing(memory, config, Hindsight(Referee(config.odometry)))
-                closing.consider(replace(sighting, query_key=key) for sighting in recognition.sightings)
-                found += [(closure.link, closure.claim) for closure in closing.closures]
+            views = [map.view_of(keyframe, camera) for camera in range(keyframe.cameras)]
+            descriptions = [map.recogniser.describe(view.view.usable) for view in views]
+            query = Query(map.store.observation(keyframe), views, descriptions)
+            outcome = run_stages(map, PipelineState.start(map, config), query, in_sequence=False)
+            found += [(closure.link, closure.claim) for closure in outcome.closures]
     return found
 
 

@@ -119,7 +119,7 @@ def test_a_failed_flush_keeps_its_loops(monkeypatch):
     feed(detector, [random_features(seed) for seed in range(3)])
     found = detector.compare(random_features(0), random_features(0))[0]
     held = [(replace(found, query_key=2, match_key=0),)]
-    monkeypatch.setattr(detector._memory.recogniser, "flush", lambda: held.pop() if held else ())
+    monkeypatch.setattr(detector._map.recogniser, "flush", lambda: held.pop() if held else ())
     detector._store._db.run("PRAGMA query_only = ON")
     with pytest.raises(MapError):
         detector.flush()

@@ -225,7 +225,7 @@ detector.query(images[0], right=images[1])
 detector.flush()
 assert "metric" in kinds
 print([name for name, count in signatures().items() if count != before.get(name, 0)])
-print([name for name in ("scipy.spatial", "networkx", "gtsam", "loopclosure.places") if name in sys.modules])
+print([name for name in ("scipy.spatial", "networkx", "gtsam") if name in sys.modules])
 """
 
 

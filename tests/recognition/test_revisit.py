@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from loopclosure import Reason
-from loopclosure.detector.recognition import Comparison
-from loopclosure.detector.recognition.claim import Claim
-from loopclosure.detector.recognition.lookalikes import FLOOR, Lookalikes
-from loopclosure.detector.recognition.revisit import Revisit
+from loopclosure.recognition import Match
+from loopclosure.recognition.claim import Claim
+from loopclosure.recognition.lookalikes import FLOOR, Lookalikes
+from loopclosure.recognition.revisit import Revisit
 from loopclosure.verification.agreement import Agreement
 
 
@@ -19,7 +19,7 @@ def follow(scores, bar=FLOOR, rival=0.0, novelty=1.0, advance=1, **measures):
             revisit = revisit.missed()
         else:
             agreement = Agreement(999, np.zeros((round(score / 0.49), 2)), **{"layout": 0.7, "haze": 40, **measures})
-            sighting = Comparison(position, position * advance, 0.0, agreement.score, agreement.pairs, Reason.WEAK)
+            sighting = Match(position, position * advance, 0.0, agreement.score, agreement.pairs, Reason.WEAK)
             outcome = revisit.extended(Claim(sighting, agreement, rival, bar, 1.0), lambda _: novelty)
             revisit = outcome.revisit
             released += [each.query_key for each in outcome.released]

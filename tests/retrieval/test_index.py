@@ -91,6 +91,6 @@ def test_a_damaged_bag_is_refused(damage):
 def test_closing_a_detector_frees_its_postings(laps):
     with LoopDetector() as detector:
         detector.add(laps.image(0))
-        table = detector._memory.recogniser._index._table
+        table = detector._map.recogniser._index._table
         assert table.any()
     assert not table.any()

@@ -6,10 +6,10 @@ import pytest
 from skimage import data, img_as_ubyte
 
 from loopclosure import Config, LoopDetector, Reason, synthetic
-from loopclosure.detector.learned import LearnedRecogniser
-from loopclosure.detector.learned_views import LearnedView, compare
-from loopclosure.detector.recognition import Comparison, Recognition
 from loopclosure.errors import MapError
+from loopclosure.recognition import Match, Recognition
+from loopclosure.recognition.learned import LearnedRecogniser
+from loopclosure.recognition.learned_views import LearnedView, compare
 from tests.scenes.pictures import picture, write_network
 
 WALL = np.random.default_rng(0).normal(size=(16, 1000, 128))
@@ -50,7 +50,12 @@ class Session:
 
 
 def learned_loops(recognitions):
-    return [(loop.query_key, loop.match_key) for each in recognitions for loop in each.sightings if loop.learned]
+    return [
+        (loop.query_key, loop.match_key)
+        for each in recognitions
+        for loop in each.sightings
+        if loop.confirmed_by == "learned"
+    ]
 
 
 def by_night(places):
@@ -58,7 +63,7 @@ def by_night(places):
 
 
 def orb(key, match, reason, inliers=20):
-    return Comparison(key, match, 0.5, 30.0, np.zeros((inliers, 2), np.int32), reason)
+    return Match(key, match, 0.5, 30.0, np.zeros((inliers, 2), np.int32), reason)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import numpy as np
 from loopclosure import Features, LoopDetector, PoseKind, Vocabulary
 from loopclosure.camera.pose_algebra import pose_of
 from loopclosure.config import Config
-from loopclosure.detector.recognition import RECORD_VERSION, Recogniser
+from loopclosure.recognition import RECORD_VERSION, Recogniser
 from loopclosure.store import Keyframe, Link, MapStore, Observation, Odometry, Session, View
 from tools.benchmarks.distractors import distractors
 from tools.benchmarks.keyframe import time_adds

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from loopclosure import Config, Features, LoopDetector, Vocabulary
-from loopclosure.detector.recognition import Recogniser
+from loopclosure.recognition import Recogniser
 from loopclosure.retrieval.index import InvertedFile
 from loopclosure.retrieval.voting import signature_weights
 from tools.benchmarks.distractors import distractors

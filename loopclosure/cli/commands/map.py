@@ -76,7 +76,7 @@ def label(
 ) -> None:
     """List a map's places, or name one. Relocalising there then returns the name."""
     from loopclosure.config import Config
-    from loopclosure.detector import naming
+    from loopclosure.map import naming
     from loopclosure.store import MapStore
 
     settings = Config.load(config)

@@ -7,9 +7,9 @@ from statistics import median
 from typing import NamedTuple
 
 from loopclosure.config.recognition import RecognitionConfig
-from loopclosure.detector.recognition.findings import Comparison
-from loopclosure.detector.recognition.lookalikes import UNKNOWN
-from loopclosure.detector.recognition.search import Search
+from loopclosure.recognition.findings import Match
+from loopclosure.recognition.lookalikes import UNKNOWN
+from loopclosure.recognition.search import Search
 from loopclosure.results import Check, Reason
 from loopclosure.retrieval.timeline import Timeline
 from loopclosure.verification.agreement import Agreement
@@ -40,7 +40,7 @@ _TRUSTING, _WARY = Demands(18.0, 0.02), Demands(40.0, 0.13)
 FOR_ANY_PAIR = _WARY._replace(score=_TRUSTING.score + _PER_LOOKALIKE * UNKNOWN)
 
 
-def decide(search: Search, settings: RecognitionConfig) -> list[Comparison]:
+def decide(search: Search, settings: RecognitionConfig) -> list[Match]:
     """Verify candidates, and return one comparison for each place: the best first, with the verdict."""
     search.verify_places(settings.places + 1)
     for _ in range(_MORE_PLACES):
@@ -72,8 +72,8 @@ def _demands(timeline: Timeline, slot: int) -> Demands:
 
 
 def judged(
-    found: Comparison, best: Agreement, middle: Callable[[], float], rival: float, demands: Demands, strictness: float
-) -> Comparison:
+    found: Match, best: Agreement, middle: Callable[[], float], rival: float, demands: Demands, strictness: float
+) -> Match:
     """`middle` gives the query's `middle_solidity`."""
     needed = demands.score * strictness
     if best.score >= _TRUSTING.score and rival > _EQUALLY_GOOD * best.score:

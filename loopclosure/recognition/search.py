@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopclosure.detector.recognition.findings import Comparison
+from loopclosure.recognition.findings import Match
 from loopclosure.results import Reason
 from loopclosure.retrieval.ranking import Ranking
 from loopclosure.retrieval.timeline import BLANK, GAP, NEXT, NONE, PREVIOUS, Timeline, walk
@@ -97,11 +97,11 @@ class Search:
     def rival_of(self, place: Place) -> float:
         return next((other.agreement.score for other in self.places if other is not place), 0.0)
 
-    def comparison(self, place: Place) -> Comparison:
+    def comparison(self, place: Place) -> Match:
         """As it stands before any bar is applied."""
         agreement, similarity = place.agreement, self.ranking.similarities.item(place.slot)
         figures = similarity, agreement.score, agreement.pairs, agreement.fault or Reason.WEAK, agreement.checks
-        return Comparison(self.key, self.timeline.keys[place.slot], *figures)
+        return Match(self.key, self.timeline.keys[place.slot], *figures)
 
     def novelty(self, earlier_key: int | None) -> float:
         """From 0 to 1: how far the query has moved on from an earlier view."""

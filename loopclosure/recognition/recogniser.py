@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.config import Config
-from loopclosure.detector.recognition import one_frame
-from loopclosure.detector.recognition.findings import Comparison, Recognition
-from loopclosure.detector.recognition.lookalikes import UNKNOWN
-from loopclosure.detector.recognition.records import Record
-from loopclosure.detector.recognition.search import Search
-from loopclosure.detector.recognition.tracking import Decision, Track
-from loopclosure.detector.recognition.warm_up import warm_up
 from loopclosure.features import Features
+from loopclosure.recognition import one_frame
+from loopclosure.recognition.findings import Match, Recognition
+from loopclosure.recognition.lookalikes import UNKNOWN
+from loopclosure.recognition.records import Record
+from loopclosure.recognition.search import Search
+from loopclosure.recognition.tracking import Decision, Track
+from loopclosure.recognition.warm_up import warm_up
 from loopclosure.results import Reason
 from loopclosure.retrieval.index import Bag, InvertedFile
 from loopclosure.retrieval.ranking import Ranking
@@ -67,7 +67,14 @@ class Recogniser:
     def record(self, description: Description, lookalike: float = UNKNOWN) -> bytes:
         return Record(lookalike, description.view.is_blank(), description.bag.to_bytes()).to_bytes()
 
-    def observe(self, key: int, description: Description, track: int = 0, excluded: Collection[int] = ()) -> Step:
+    def observe(
+        self,
+        key: int,
+        description: Description,
+        track: int = 0,
+        excluded: Collection[int] = (),
+        proposed: Collection[int] = (),
+    ) -> Step:
         """Recognise the next view of camera `track`. It changes nothing."""
         state = self._tracks.get(track, Track())
         if reason := self._why_not_search(description):
@@ -78,6 +85,9 @@ class Recogniser:
         decision = Decision(search, state, self._settings, self._head_after)
         retrieved = time.perf_counter()
         decision.verify()
+        for slot in self._timeline.slots(proposed):
+            if search.ranking.around(slot, 0, 0):
+                search.verify(slot)
         recognition, state = decision.conclude()
         recognition.seconds.update(retrieval=retrieved - start, verification=time.perf_counter() - retrieved)
         redundancy = min(float(search.ranking.similarities.max()), 1.0)
@@ -106,10 +116,10 @@ class Recogniser:
         reason = comparisons[0].reason if comparisons else Reason.NO_CANDIDATE
         return Recognition(reason, comparisons[:1] if reason is Reason.ACCEPTED else (), comparisons, (), seconds)
 
-    def compare(self, query: IndexedFeatures, match: IndexedFeatures) -> Comparison:
+    def compare(self, query: IndexedFeatures, match: IndexedFeatures) -> Match:
         """Any two views, judged as `query` would in an environment of which nothing is known."""
         agreement = measure(query, match)
-        found = Comparison(None, -1, 0.0, agreement.score, agreement.pairs, Reason.WEAK, agreement.checks)
+        found = Match(None, -1, 0.0, agreement.score, agreement.pairs, Reason.WEAK, agreement.checks)
         middle = partial(middle_solidity, query, [agreement.pairs])
         return one_frame.judged(found, agreement, middle, 0.0, one_frame.FOR_ANY_PAIR, self._settings.strictness)
 
@@ -141,6 +151,11 @@ class Recogniser:
         self._index.add(*self._enter(step.key, self._tracks.get(step.track, Track()).last_key, step.record))
         self._tracks[step.track], self._track_of[step.key] = step.state, step.track
 
+    def resume(self, keys: range) -> None:
+        """Go on after the views of a restored keyframe."""
+        for track, key in enumerate(keys):
+            self._tracks[track], self._track_of[key] = Track(last_key=key), track
+
     def _enter(self, key: int, previous_key: int | None, data: bytes) -> tuple[int, bytes | memoryview]:
         record = Record.from_bytes(data)
         return self._timeline.add(key, previous_key, record.blank, record.lookalike), record.bag
@@ -149,9 +164,9 @@ class Recogniser:
         """Note an accepted loop. Visits that loops join are one place, and no rivals of each other."""
         self._timeline.join(query_key, match_key)
 
-    def flush(self) -> tuple[Comparison, ...]:
+    def flush(self) -> tuple[Match, ...]:
         """Decide what is still held, and return what is accepted."""
-        released: list[Comparison] = []
+        released: list[Match] = []
         for track, state in self._tracks.items():
             released += [each for revisit in state.revisits for each in revisit.at_the_end()]
             self._tracks[track] = state._replace(revisits=tuple(each._replace(held=()) for each in state.revisits))

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from loopclosure.config.recognition import RecognitionConfig
-from loopclosure.detector.recognition.claim import Claim
-from loopclosure.detector.recognition.findings import Comparison, Recognition
-from loopclosure.detector.recognition.lookalikes import Lookalikes
-from loopclosure.detector.recognition.revisit import Outcome, Revisit
-from loopclosure.detector.recognition.search import Place, Search
+from loopclosure.recognition.claim import Claim
+from loopclosure.recognition.findings import Match, Recognition
+from loopclosure.recognition.lookalikes import Lookalikes
+from loopclosure.recognition.revisit import Outcome, Revisit
+from loopclosure.recognition.search import Place, Search
 from loopclosure.results import Check, Reason
 from loopclosure.retrieval.sequence import Evidence
 
@@ -156,7 +156,7 @@ class Decision:
         claim = Claim(sighting, place.agreement, search.rival_of(place), self._bar, self._settings.strictness)
         return revisit.extended(claim, search.novelty)
 
-    def _explained(self, place: Place, outcome: Outcome | None) -> Comparison:
+    def _explained(self, place: Place, outcome: Outcome | None) -> Match:
         found = self._search.comparison(place)
         if outcome is None:
             return replace(found, checks=(*found.checks, Check("score", found.score, self._bar)))

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopclosure.detector import learned_views as views
-from loopclosure.detector.learned_evidence import LEAST_VIEWS_AGO, LIGHT_CHANGE, bar_over
-from loopclosure.detector.learned_views import LearnedView
-from loopclosure.detector.recognition import Comparison
 from loopclosure.errors import MapError
 from loopclosure.features.learned import GRID
+from loopclosure.recognition import Match
+from loopclosure.recognition import learned_views as views
+from loopclosure.recognition.learned_evidence import LEAST_VIEWS_AGO, LIGHT_CHANGE, bar_over
+from loopclosure.recognition.learned_views import LearnedView
 from loopclosure.results import Check, Reason
 from loopclosure.retrieval.ranking import Ranking
 from loopclosure.retrieval.timeline import NEXT, NONE, PREVIOUS, Timeline, walk
@@ -29,7 +29,7 @@ _LEAST_VIEWS = 5
 class Proposal(NamedTuple):
     """The best match, the keys of its place, the score of the second-best place if any, and the score to beat."""
 
-    comparison: Comparison
+    comparison: Match
     place: set[int]
     rival: float | None
     bar: float
@@ -116,7 +116,9 @@ class LearnedIndex:
             Check("change of light", agreement.light_change, LIGHT_CHANGE),
         )
         no_pairs, similarity = np.empty((0, 2), np.int32), float(similarities[slot])
-        found = Comparison(key, match_key, similarity, agreement.score, no_pairs, Reason.WEAK, checks, learned=True)
+        found = Match(
+            key, match_key, similarity, agreement.score, no_pairs, Reason.WEAK, checks, confirmed_by="learned"
+        )
         long_ago = match_key not in self._session or self._averaged - self._session[match_key] >= LEAST_VIEWS_AGO
         place = {line.keys[member] for member in members}
         return Proposal(found, place, rival, bar, long_ago and agreement.light_change >= LIGHT_CHANGE)

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from itertools import dropwhile
 from typing import NamedTuple
 
-from loopclosure.detector.recognition.claim import Claim
-from loopclosure.detector.recognition.findings import Comparison
-from loopclosure.detector.recognition.lookalikes import FLOOR
+from loopclosure.recognition.claim import Claim
+from loopclosure.recognition.findings import Match
+from loopclosure.recognition.lookalikes import FLOOR
 from loopclosure.results import Check, Reason
 
 MAX_HELD = 30
@@ -55,7 +55,7 @@ class Revisit(NamedTuple):
     peak: float = 0.0
     confirmed: bool = False
     tainted: bool = False
-    held: tuple[Comparison, ...] = ()
+    held: tuple[Match, ...] = ()
 
     @property
     def is_over(self) -> bool:
@@ -135,13 +135,13 @@ class Revisit(NamedTuple):
         """Another revisit has released these keyframes."""
         return self._replace(held=tuple(each for each in self.held if each.query_key not in query_keys))
 
-    def at_the_end(self) -> tuple[Comparison, ...]:
+    def at_the_end(self) -> tuple[Match, ...]:
         """What may be released when no more keyframes will come."""
         return self.held if self.confirmed and self.evidence > 0 else ()
 
 
 class Outcome(NamedTuple):
     revisit: Revisit
-    released: tuple[Comparison, ...]
+    released: tuple[Match, ...]
     reason: Reason
     checks: tuple[Check, ...]

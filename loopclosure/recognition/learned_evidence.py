@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopclosure.detector.learned_views import has_moved
-from loopclosure.detector.recognition import Comparison
+from loopclosure.recognition import Match
+from loopclosure.recognition.learned_views import has_moved
 
 TO_CONFIRM = 12.0
 # In unchanged light the features would confirm a true loop, so there a learned match alone is a look-alike.
@@ -58,7 +58,7 @@ class Run(NamedTuple):
     bits: float = 0.0
     misses: int = 0
     proven: bool = False
-    held: tuple[Comparison, ...] = ()
+    held: tuple[Match, ...] = ()
 
     @property
     def confirmed(self) -> bool:
@@ -69,7 +69,7 @@ class Run(NamedTuple):
         """How many keyframes from the last match the next may lie."""
         return 3 + 2 * self.misses
 
-    def extended(self, comparison: Comparison, bar: float, tokens: np.ndarray, light_changed: bool) -> "Run":
+    def extended(self, comparison: Match, bar: float, tokens: np.ndarray, light_changed: bool) -> "Run":
         """A frame earns bits only in changed light, and if both the camera and its match have moved on."""
         run = self._replace(match_key=comparison.match_key, misses=0, held=(*self.held[1 - _MAX_HELD :], comparison))
         moved = self.counted is None or (run.match_key != self.counted_key and has_moved(tokens, self.counted))

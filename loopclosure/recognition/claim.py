@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from loopclosure.detector.recognition.findings import Comparison
+from loopclosure.recognition.findings import Match
 from loopclosure.verification.agreement import Agreement
 
 _RIVAL_MARGIN = 1.2
@@ -15,7 +15,7 @@ _ALONE = (80.0, 110.0)  # Look-alikes reach about 60. In a small room, true over
 class Claim(NamedTuple):
     """A keyframe's best view of one place, the best score of any other place, and the environment's bar."""
 
-    sighting: Comparison
+    sighting: Match
     agreement: Agreement
     rival: float
     bar: float

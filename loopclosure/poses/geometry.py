@@ -9,7 +9,7 @@ from loopclosure.camera import Rig
 from loopclosure.camera.pose_algebra import adjoint, distance_between, scaled, unscaled
 from loopclosure.camera.rigid import inverse
 from loopclosure.config.mapping import PoseConfig
-from loopclosure.detector.memory import Memory, Seen
+from loopclosure.map import CameraView, KeyframeMap
 from loopclosure.results import PoseKind
 from loopclosure.store import Keyframe, Ranges
 from loopclosure.verification.matching import match_views
@@ -45,16 +45,16 @@ def body_T_camera(rig: Rig, camera: int) -> np.ndarray:
 
 
 def measure(
-    memory: Memory, query: Seen, match: Seen, rigs: tuple[Rig, Rig], pairs: np.ndarray, config: PoseConfig
+    map: KeyframeMap, query: CameraView, match: CameraView, rigs: tuple[Rig, Rig], pairs: np.ndarray, config: PoseConfig
 ) -> Geometry:
     """`pairs` index the two shots' features."""
     ends = query, match
-    rays = [rays_of(rigs[side][end.camera], end.shot.features, pairs[:, side]) for side, end in enumerate(ends)]
+    rays = [rays_of(rigs[side][end.camera], end.view.features, pairs[:, side]) for side, end in enumerate(ends)]
     sigmas = [0.0, 0.0]
     for side in (1, 0):
-        ranges = ends[side].shot.ranges
-        if ranges is None and ends[side].keyframe.odometry and (config.monocular or ends[1 - side].shot.ranges is None):
-            ranges = _triangulated(memory, ends[side], rigs[side])
+        ranges = ends[side].view.ranges
+        if ranges is None and ends[side].keyframe.odometry and (config.monocular or ends[1 - side].view.ranges is None):
+            ranges = _triangulated(map, ends[side], rigs[side])
         if ranges is not None:
             rays[side][:, RANGE], sigmas[side] = ranges.values[pairs[:, side]], ranges.scale_sigma
     estimate = estimate_pose(rays[0], rays[1], (sigmas[0], sigmas[1]), config)
@@ -69,26 +69,28 @@ def measure(
     return geometry._replace(body_pose=pose, body_covariance=carry @ estimate.covariance @ carry.T)
 
 
-def _triangulated(memory: Memory, seen: Seen, rig: Rig) -> Ranges | None:
+def _triangulated(map: KeyframeMap, seen: CameraView, rig: Rig) -> Ranges | None:
     """Distances from the previous keyframe and, if those are poor, from one with a longer baseline."""
-    store, best, least = memory.store, None, 0.0
+    store, best, least = map.store, None, 0.0
     for attempt in range(_ATTEMPTS):
         steps = (store.after, store.before) if attempt % 2 else (store.before, store.after)
         if (found := next(filter(None, (_neighbour(seen, step, least) for step in steps)), None)) is None:
             break
-        other = memory.seen(found[0], seen.camera)
-        pairs = match_views(seen.view, other.view)
+        other = map.view_of(found[0], seen.camera)
+        pairs = match_views(seen.indexed, other.indexed)
         ranges = _ranges_from(seen, other, pairs, rig)
         if ranges is not None and (best is None or ranges.scale_sigma < best.scale_sigma):
             best = ranges
-        barely_moved = len(pairs) > _BARELY_MOVED_SHARE * len(seen.view)
+        barely_moved = len(pairs) > _BARELY_MOVED_SHARE * len(seen.indexed)
         if (best is not None and best.scale_sigma <= _GOOD_SCALE_SIGMA) or (attempt and not barely_moved):
             break
         least = found[1] * (_WIDENING if barely_moved else 1.0)
     return best
 
 
-def _neighbour(seen: Seen, step: Callable[[Keyframe], Keyframe | None], least: float) -> tuple[Keyframe, float] | None:
+def _neighbour(
+    seen: CameraView, step: Callable[[Keyframe], Keyframe | None], least: float
+) -> tuple[Keyframe, float] | None:
     """The first keyframe of the same odometry segment that is more than `least` away, and how far."""
     own, other = seen.keyframe.odometry, step(seen.keyframe)
     for _ in range(_FARTHEST_NEIGHBOUR):
@@ -105,15 +107,15 @@ def _neighbour(seen: Seen, step: Callable[[Keyframe], Keyframe | None], least: f
     return None
 
 
-def _ranges_from(seen: Seen, other: Seen, pairs: np.ndarray, rig: Rig) -> Ranges | None:
+def _ranges_from(seen: CameraView, other: CameraView, pairs: np.ndarray, rig: Rig) -> Ranges | None:
     assert seen.keyframe.odometry is not None and other.keyframe.odometry is not None
     camera, mount = rig[seen.camera], body_T_camera(rig, seen.camera)
-    chosen = seen.shot.original(pairs[:, 0])
+    chosen = seen.view.original(pairs[:, 0])
     measured = ranging.from_motion(
-        rays_of(camera, seen.shot.features, chosen),
-        rays_of(camera, other.view.features, pairs[:, 1]),
+        rays_of(camera, seen.view.features, chosen),
+        rays_of(camera, other.indexed.features, pairs[:, 1]),
         inverse(seen.keyframe.odometry.pose @ mount) @ other.keyframe.odometry.pose @ mount,
         chosen,
-        len(seen.shot.features),
+        len(seen.view.features),
     )
     return None if measured is None else Ranges(*measured)

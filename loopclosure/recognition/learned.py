@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from loopclosure.config import Config
-from loopclosure.detector.learned_evidence import TO_CONFIRM, Run, lookalike_level, remembered
-from loopclosure.detector.learned_index import LearnedIndex, Proposal
-from loopclosure.detector.learned_views import LearnedView
-from loopclosure.detector.recognition import Comparison, Recognition, Step
 from loopclosure.features.image import checked_mask, to_grey
 from loopclosure.features.learned import Network
+from loopclosure.recognition import Match, Recognition, Step
+from loopclosure.recognition.learned_evidence import TO_CONFIRM, Run, lookalike_level, remembered
+from loopclosure.recognition.learned_index import LearnedIndex, Proposal
+from loopclosure.recognition.learned_views import LearnedView
 from loopclosure.results import Check, Reason
 
 # With this many inliers the features can see well, and their refusal stands.
@@ -29,7 +29,7 @@ class _State(NamedTuple):
 
     lookalikes: tuple[float, ...] = ()
     run: Run | None = None
-    ready: tuple[Comparison, ...] = ()
+    ready: tuple[Match, ...] = ()
     undecided: frozenset[Any] = frozenset()
     closed: frozenset[Any] = frozenset()
 
@@ -96,7 +96,7 @@ class LearnedRecogniser:
         self._index.join((loop.query_key, loop.match_key) for loop in step.recognition.sightings)
         self._state = step.state
 
-    def flush(self, sightings: Iterable[Comparison]) -> tuple[Comparison, ...]:
+    def flush(self, sightings: Iterable[Match]) -> tuple[Match, ...]:
         """The ordinary recogniser's last `sightings`, and the learned loops that waited for them in vain."""
         state, sightings = self._state, tuple(sightings)
         self._state = _State(state.lookalikes)
@@ -141,7 +141,7 @@ def _contradicts(ordinary: Recognition, proposal: Proposal) -> bool:
     return ordinary.reason not in _TAKEN or best.match_key not in proposal.place
 
 
-def _settled(state: _State, key: int, ordinary: Recognition) -> tuple[_State, tuple[Comparison, ...]]:
+def _settled(state: _State, key: int, ordinary: Recognition) -> tuple[_State, tuple[Match, ...]]:
     """Release a confirmed run's loops, for those keyframes that the features, which give a pose, have not closed."""
     closed = state.closed | {sighting.query_key for sighting in ordinary.sightings}
     undecided = (state.undecided | ({key} if ordinary.reason is Reason.HELD else set())) - closed

@@ -1,4 +1,4 @@
-"""One sighting as a loop with its pose, before odometry has judged it."""
+"""One accepted match as a loop with its pose, before odometry has judged it."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.config import Config
-from loopclosure.detector.geometry import Geometry, measure
-from loopclosure.detector.memory import Memory, Seen
-from loopclosure.detector.recognition import Comparison
 from loopclosure.graph.anchoring import Placement, placed_by
 from loopclosure.graph.checks import Claim, claim_of
+from loopclosure.map import CameraView, KeyframeMap
+from loopclosure.poses.geometry import Geometry, measure
 from loopclosure.results import Loop
 from loopclosure.store import Keyframe, Link
+from loopclosure.verification.match import Match
 
 
 class Closure(NamedTuple):
@@ -27,32 +27,32 @@ class Closure(NamedTuple):
 
 
 def geometry_of(
-    memory: Memory, config: Config, query: Seen, match: Seen, sighting: Comparison, trust_scale: bool = False
+    map: KeyframeMap, config: Config, query: CameraView, match: CameraView, sighting: Match, trust_scale: bool = False
 ) -> Geometry:
-    ours, theirs = (memory.sessions[end.keyframe.session] for end in (query, match))
-    if ours.rig is None or theirs.rig is None or sighting.learned:
+    ours, theirs = (map.sessions[end.keyframe.session] for end in (query, match))
+    if ours.rig is None or theirs.rig is None or sighting.confirmed_by != "features":
         return Geometry()
     # A calibration that names no image size still fits only one.
-    resized = query.shot.features.image_size != match.shot.features.image_size
+    resized = query.view.features.image_size != match.view.features.image_size
     if resized and ours.rig[query.camera] == theirs.rig[match.camera]:
         return Geometry()
     settings = config.pose.model_copy(update={"monocular": (ours.monocular or theirs.monocular) and not trust_scale})
-    return measure(memory, query, match, (ours.rig, theirs.rig), _pairs(query, match, sighting), settings)
+    return measure(map, query, match, (ours.rig, theirs.rig), _pairs(query, match, sighting), settings)
 
 
-def _pairs(query: Seen, match: Seen, sighting: Comparison) -> np.ndarray:
-    return np.stack([query.shot.original(sighting.pairs[:, 0]), match.shot.original(sighting.pairs[:, 1])], 1)
+def _pairs(query: CameraView, match: CameraView, sighting: Match) -> np.ndarray:
+    return np.stack([query.view.original(sighting.pairs[:, 0]), match.view.original(sighting.pairs[:, 1])], 1)
 
 
 def propose(
-    memory: Memory, config: Config, query: Seen, match: Seen, sighting: Comparison, geometry: Geometry
+    map: KeyframeMap, config: Config, query: CameraView, match: CameraView, sighting: Match, geometry: Geometry
 ) -> Closure:
-    monocular, claim = any(memory.sessions[end.keyframe.session].monocular for end in (query, match)), None
+    monocular, claim = any(map.sessions[end.keyframe.session].monocular for end in (query, match)), None
     loop, link = _loop_and_link(query, match, sighting, geometry)
     placement = placed_by(link, match.keyframe)
-    if monocular and query.keyframe.odometry is None and query.shot.ranges is None and match.keyframe.pose is not None:
+    if monocular and query.keyframe.odometry is None and query.view.ranges is None and match.keyframe.pose is not None:
         # A lone image has no scale to compare, but the map's points still say where it is.
-        located = geometry_of(memory, config, query, match, sighting, trust_scale=True)
+        located = geometry_of(map, config, query, match, sighting, trust_scale=True)
         placement = placed_by(_loop_and_link(query, match, sighting, located)[1], match.keyframe)
     if config.odometry.check and query.keyframe.odometry is not None and match.keyframe.odometry is not None:
         relative = geometry.body_pose, geometry.body_covariance, geometry.scene_distance
@@ -60,8 +60,8 @@ def propose(
     return Closure(loop, link, query.keyframe, match.keyframe, placement, claim)
 
 
-def _loop_and_link(query: Seen, match: Seen, sighting: Comparison, geometry: Geometry) -> tuple[Loop, Link]:
-    estimate, confirmed_by = geometry.estimate, "learned" if sighting.learned else "features"
+def _loop_and_link(query: CameraView, match: CameraView, sighting: Match, geometry: Geometry) -> tuple[Loop, Link]:
+    estimate, confirmed_by = geometry.estimate, sighting.confirmed_by
     pairs = _pairs(query, match, sighting)[slice(None) if estimate is None else estimate.inliers]
     loop = Loop(
         query.keyframe.id,
@@ -71,14 +71,15 @@ def _loop_and_link(query: Seen, match: Seen, sighting: Comparison, geometry: Geo
         pairs,
         query.keyframe.stamp_ns,
         match.keyframe.stamp_ns,
-        query_points=query.shot.features.points[pairs[:, 0]],
-        match_points=match.shot.features.points[pairs[:, 1]],
+        query_points=query.view.features.points[pairs[:, 0]],
+        match_points=match.view.features.points[pairs[:, 1]],
         query_camera=query.camera,
         match_camera=match.camera,
         confirmed_by=confirmed_by,
+        probability=sighting.probability,
     )
     link = Link(query.keyframe.key, match.keyframe.key, sighting.score, len(pairs), confirmed_by, geometry.kind)
-    link = link._replace(query_camera=query.camera, match_camera=match.camera)
+    link = link._replace(query_camera=query.camera, match_camera=match.camera, probability=sighting.probability)
     if estimate is None:
         return loop, link
     loop = replace(loop, pose_kind=estimate.kind, pose=estimate.pose, information=estimate.information)

@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 
 from loopclosure.config import Config
-from loopclosure.detector.extras import NAME, stored_places
 from loopclosure.errors import InputError
-from loopclosure.places import clean_name
+from loopclosure.map.attachments import NAME, SCENE
+from loopclosure.places import Places, clean_name
 from loopclosure.results import Place
 from loopclosure.store import MapStore
+
+
+def stored_places(store: MapStore, config: Config) -> Places:
+    scenes, names = dict(store.attachments(SCENE)), dict(store.attachments(NAME))
+    previous = dict(store.sequence())
+    rows = ((key, previous[key], scenes.get(key), names[key].decode() if key in names else None) for key in previous)
+    places = Places(config.scenes)
+    places.restore(rows, (pair for pair in store.linked_keyframes() if pair[0] in previous and pair[1] in previous))
+    return places
 
 
 def list_places(store: MapStore, config: Config) -> dict[Place, list[tuple[int, int]]]:

@@ -1,0 +1,398 @@
+"""The detector as its callers see it: arguments in, one lock round the stages, results out."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from loopclosure.camera.pose_algebra import unscaled
+from loopclosure.config import Config, ConfigSource
+from loopclosure.detector.arguments import (
+    CameraSource,
+    Context,
+    VocabularySource,
+    checked_context,
+    checked_ids,
+    checked_placement,
+    checked_prior,
+    checked_rig,
+    checked_vocabulary,
+    int64,
+)
+from loopclosure.detector.pipeline import PipelineState, Query, close_loops, run_stages
+from loopclosure.detector.preparation import Preparer
+from loopclosure.detector.seams import Extractor, Matcher, checked_matcher
+from loopclosure.detector.session import require_new
+from loopclosure.detector.summary import located, own_closures, placed_by_loops, result_of
+from loopclosure.errors import InputError, MapError
+from loopclosure.features import Features
+from loopclosure.graph import correction
+from loopclosure.graph.anchoring import Anchor, Placement
+from loopclosure.graph.optimisation import optimised
+from loopclosure.map import CameraView, KeyframeMap
+from loopclosure.map.attachments import SCENE
+from loopclosure.recognition import Description
+from loopclosure.results import Loop, Place, Reason, Result, Trajectory
+from loopclosure.store import Keyframe, Observation, Session
+from loopclosure.verification.match import Match
+from loopclosure.verification.pose.warming import warm_up_poses
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+KeyframeName = int | tuple[int, int]
+"""An id, or (session, id)."""
+
+
+class LoopDetector:
+    """Finds the keyframes that show a place again. Any thread may call any method at any time.
+
+    vocabulary: a `Vocabulary` or a file; by default the map's own, or the shipped one.
+    config: a `Config`, a nested mapping, a YAML file or a preset's name.
+    camera: a camera model, a `Rig` or a calibration file. Loops have poses only with one.
+    map: a file to open or create. Without one, the map is temporary: in memory, and beyond 128 MB on disk.
+    read_only: never change the file; only `localize` and `query` work.
+    recording: the name of what is being replayed. Frames that an earlier session holds are then refused.
+    extractor: your own function from a grey image to `Features`.
+    matcher: your own function from two `Features` to (n, 2) index pairs.
+    """
+
+    def __init__(
+        self,
+        vocabulary: VocabularySource = None,
+        config: ConfigSource = None,
+        camera: CameraSource = None,
+        map: str | os.PathLike[str] | None = None,
+        read_only: bool = False,
+        recording: str | os.PathLike[str] | None = None,
+        *,
+        extractor: Extractor | None = None,
+        matcher: Matcher | None = None,
+    ) -> None:
+        if not isinstance(recording, str | os.PathLike | None):
+            raise InputError(f"recording must be a name, not {type(recording).__name__}")
+        self.config, self.rig, self.read_only = Config.load(config), checked_rig(camera), bool(read_only)
+        self._matcher = None if matcher is None else checked_matcher(matcher)
+        self._map = KeyframeMap(map, self.read_only, checked_vocabulary(vocabulary), self.config)
+        self._store, self.vocabulary = self._map.store, self._map.vocabulary
+        weakref.finalize(self, self._store.close)  # A forgotten detector must not keep its file locked.
+        try:
+            self._preparer = Preparer(self.vocabulary, self.config, self.rig, extractor)
+        except BaseException:
+            self._store.close()
+            raise
+        self.session = max(self._map.sessions, default=-1) + 1
+        up = self.config.odometry.up if self.config.odometry.gravity_aligned else None
+        name = None if recording is None else os.fspath(recording)
+        self._map.sessions[self.session] = Session(name, self.rig, up, self.config.pose.monocular)
+        self._digests = None if recording is None or self.read_only else self._store.digests()
+        self._lock, self._closed = threading.RLock(), False
+        self._mapping = self._localising = PipelineState.start(self._map, self.config)
+        self._highest_id: int | None = None
+        self._unsettled: tuple[Callable[[], bool], PipelineState, int | None] | None = None
+        self._flushed: list[Match] = []
+        self._map.recogniser.warm_up()
+        if self.rig is not None:
+            warm_up_poses(self.rig)
+
+    def extract(self, image: np.ndarray, mask: np.ndarray | None = None) -> Features:
+        """The features that `add` would find in a grey or BGR image."""
+        return self._preparer.extract(image, mask)
+
+    def prepare(
+        self,
+        frame: Any,
+        *,
+        depth: Any = None,
+        right: Any = None,
+        points3d: Any = None,
+        mask: Any = None,
+        image: np.ndarray | None = None,
+        descriptor: Any = None,
+    ) -> Observation:
+        """All the work on a frame that needs no map, for another thread to do. The result is a `frame` for `add`."""
+        observation = self._preparer.prepare(frame, depth, right, points3d, mask, image, descriptor)
+        if isinstance(frame, list | tuple):
+            frame, mask = frame[0], mask and mask[0]
+        image = frame if isinstance(frame, np.ndarray) else image
+        if image is not None and self._map.night is not None:
+            observation = replace(observation, learned=self._map.night.describe(image, mask))
+        return observation
+
+    def add(
+        self,
+        frame: Any,
+        id: int | None = None,
+        stamp_ns: int | None = None,
+        *,
+        odometry: Any = None,
+        odometry_reset: bool = False,
+        covisible: Collection[int] | None = None,
+        candidates: Iterable[KeyframeName] | None = None,
+        **content: Any,
+    ) -> Result:
+        """Store a keyframe and return its loops. After an error, the keyframe is stored whole or not at all.
+
+        frame: a grey or BGR image or `Features`; or a list of them, one for each camera of the rig.
+        id: any int64 that is new in this session; by default one more than the highest so far.
+        odometry: the body's 4x4 pose. `odometry_reset` says that it does not continue the previous one.
+        covisible: ids that the frontend knows to share this view, and that are therefore no loop.
+        candidates: ids, or (session, id), to verify beside those that the detector finds itself.
+        depth, right, points3d: metres (uint16: millimetres), the second camera's frame, or a point per feature.
+        mask: zero where features are unwanted.
+        image: the picture that goes with a frame of ready `Features`.
+        descriptor: your own global descriptor, a vector of one length in a map.
+        """
+        context = checked_context(id, stamp_ns, odometry, odometry_reset, covisible, candidates)
+        observation, descriptions = self._described(frame, content, to_write=True)
+        with self._lock:
+            self._require_ready()
+            state, query = self._arrival(self._mapping, observation, descriptions, context)
+            require_new(self._map, query.views[0].keyframe, self._highest_id, self._digests)
+            outcome = run_stages(self._map, state, query, in_sequence=True)
+            result, start = result_of(self._map, query, outcome), time.perf_counter()
+            keyframe = query.views[0].keyframe
+            placement = outcome.state.gate.place(keyframe)
+            redundancy = min(
+                1.0 if step.recognition.reason is Reason.FEW_FEATURES else step.redundancy for step in outcome.steps
+            )
+            pose, origin = placement or (None, None)
+            keyframe = keyframe._replace(redundancy=float(redundancy), pose=pose, origin=origin)
+            highest_id = keyframe.id if self._highest_id is None else max(self._highest_id, keyframe.id)
+            self._unsettled = (lambda: self._store.next_key() > keyframe.key), outcome.state, highest_id
+            links = [closure.link for closure in outcome.closures]
+            self._map.add(keyframe, observation, query.views, outcome.steps, outcome.learned, links)
+            self._mapping, self._highest_id, self._unsettled = outcome.state, highest_id, None
+            result.seconds["store"] = time.perf_counter() - start
+            if self._map.places is not None:
+                result = replace(result, place=self._map.places.of(keyframe.key))
+            return located(result, self._map, keyframe, placement or placed_by_loops(keyframe, outcome))
+
+    def localize(self, frame: Any, id: int | None = None, stamp_ns: int | None = None, **arguments: Any) -> Result:
+        """Find a frame in the map, and store nothing. The arguments are those of `query`."""
+        return self.query(frame, id, stamp_ns, **arguments)
+
+    def query(
+        self,
+        frame: Any,
+        id: int | None = None,
+        stamp_ns: int | None = None,
+        *,
+        odometry: Any = None,
+        odometry_reset: bool = False,
+        covisible: Collection[int] | None = None,
+        candidates: Iterable[KeyframeName] | None = None,
+        near: Any = None,
+        radius: float = 10.0,
+        **content: Any,
+    ) -> Result:
+        """Find a frame in the map, from that frame alone, and change nothing. `result.pose` is where it is.
+
+        The arguments are those of `add`; `id` only labels the result, and may be one that is in use.
+        near, radius: look only at keyframes within `radius` of the position `near` in the map.
+        """
+        context = checked_context(id, stamp_ns, odometry, odometry_reset, covisible, candidates)
+        prior = None if near is None else checked_prior(near, radius)
+        observation, descriptions = self._described(frame, content)
+        with self._lock:
+            self._require_ready()
+            state, query = self._arrival(self._mapping, observation, descriptions, context)
+            query = query._replace(allowed=None if prior is None else self._map.keys_near(*prior))
+            outcome, keyframe = run_stages(self._map, state, query, in_sequence=False), query.views[0].keyframe
+            result = result_of(self._map, query, outcome)
+            if self._map.places is not None:
+                match_key = next((own.link.match for own in own_closures(keyframe, outcome)), None)
+                result = replace(result, place=self._map.places.locate(match_key, observation.attachments.get(SCENE)))
+            return located(result, self._map, keyframe, placed_by_loops(keyframe, outcome))
+
+    def _described(
+        self, frame: Any, content: dict[str, Any], to_write: bool = False
+    ) -> tuple[Observation, list[Description]]:
+        """Needs no lock."""
+        self._require_open(to_write)
+        observation = self.prepare(frame, **content)
+        return observation, [self._map.recogniser.describe(view.usable) for view in observation.views]
+
+    def _arrival(
+        self, state: PipelineState, observation: Observation, descriptions: Sequence[Description], context: Context
+    ) -> tuple[PipelineState, Query]:
+        covisible = self._store.view_keys(self.session, context.covisible)
+        id = context.id if context.id is not None else 0 if self._highest_id is None else self._highest_id + 1
+        content = observation.digest, len(observation.views)
+        keyframe = Keyframe(self._map.next_key, self.session, id, context.stamp_ns, *content)
+        keyframe = keyframe._replace(covisible=tuple(keys.start for keys in covisible))
+        gate, keyframe = state.gate.advanced(keyframe, context.odometry, context.odometry_reset)
+        pairs = enumerate(zip(observation.views, descriptions, strict=True))
+        views = [CameraView(keyframe, camera, view, description.view) for camera, (view, description) in pairs]
+        names = [name if isinstance(name, tuple) else (self.session, name) for name in context.candidates]
+        proposed = [key for session, id in names for keys in self._store.view_keys(session, [id]) for key in keys]
+        excluded = [key for keys in covisible for key in keys]
+        return state._replace(gate=gate), Query(observation, views, descriptions, excluded, proposed)
+
+    def flush(self) -> tuple[Loop, ...]:
+        """Decide the loops that are still held back, and return those accepted."""
+        with self._lock:
+            self._require_ready()
+            found = self._map.recogniser.flush()
+            self._flushed += found if self._map.night is None else self._map.night.flush(found)
+            ends = [(self._map.view(match.query_key or 0), match) for match in self._flushed]
+            state, closures, _ = close_loops(self._mapping, [(view, match) for view, match in ends if view])
+            self._map.add_links([closure.link for closure in closures])
+            self._mapping, self._flushed = state, []
+            return tuple(closure.loop for closure in closures)
+
+    def compare(self, query: Any, match: Any) -> tuple[Match, Features, Features]:
+        """Verify any two images or `Features`: each stage's value, and the features that its `pairs` index."""
+        views = [self._described(frame, {})[1][0].view for frame in (query, match)]
+        with self._lock:
+            return self._map.recogniser.compare(*views), views[0].features, views[1].features
+
+    def __len__(self) -> int:
+        """The keyframes of all sessions."""
+        with self._lock:
+            if not self._closed:
+                self._require_ready()
+            return self._map.count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def remove(self, id: KeyframeName, session: int | None = None) -> None:
+        """Forget a keyframe and its loops. The session is the current one, unless it or (session, id) is given."""
+        with self._lock:
+            self._require_ready(to_write=True)
+            self._map.remove(self._keyframe(id, session))
+
+    def features(self, id: KeyframeName, session: int | None = None, camera: int = 0) -> Features:
+        """A stored keyframe's features, which a loop's `inliers` index."""
+        with self._lock:
+            self._require_ready()
+            keyframe = self._keyframe(id, session)
+            if not 0 <= int64("camera", camera) < keyframe.cameras:
+                raise InputError(f"keyframe {id} has {keyframe.cameras} cameras, so none with index {camera}")
+            return self._store.view(keyframe.key + int(camera)).features
+
+    def places(self) -> dict[Place, list[tuple[int, int]]]:
+        """Each place with its keyframes, as (session, id). Empty without scene labels or names."""
+        with self._lock:
+            self._require_ready()
+            if (places := self._map.places) is None:
+                return {}
+            names = self._store.names()
+            return {place: [names[key] for key in keys if key in names] for place, keys in places.members().items()}
+
+    def name_place(self, name: str | None, ids: Iterable[int], session: int | None = None) -> None:
+        """Name the place of some keyframes, or with None take their name away. Results then carry it."""
+        with self._lock:
+            self._require_ready(to_write=True)
+            self._map.name([self._keyframe(id, session).key for id in checked_ids("ids", ids)], name)
+
+    def graph(self) -> nx.MultiDiGraph:
+        """A snapshot: nodes (session, id), and edges keyed "sequence", "covisible" and "loop"."""
+        from loopclosure.graph.network import keyframe_graph
+
+        with self._lock:
+            self._require_ready()
+            keyframes, links = list(self._store.keyframes()), list(self._store.links())
+        return keyframe_graph(keyframes, links)
+
+    @property
+    def correction(self) -> np.ndarray | None:
+        """map_T_odometry, as the latest loop or optimisation left it. With monocular odometry it carries a scale."""
+        anchor = self._mapping.gate.anchor
+        return None if anchor is None else anchor.correction.copy()
+
+    def trajectory(self, session: int | None = None) -> Trajectory:
+        """The stored poses of a session, by default the current one."""
+        with self._lock:
+            self._require_ready()
+            return _trajectory(self._store.keyframes_of(self.session if session is None else int64("session", session)))
+
+    def optimise(self) -> Trajectory:
+        """Correct and store the poses of all sessions, and return this one's. Other threads may go on adding."""
+        with self._lock:
+            self._require_ready(to_write=True)
+            revision = correction.revision(self._store)
+            keyframes, links = list(self._store.keyframes()), list(self._store.links())
+        placements = optimised(keyframes, links, self._map.sessions)
+        with self._lock:
+            self._require_ready()
+            self._follow(correction.store_optimised(self._store, placements, revision))
+            return self.trajectory()
+
+    def set_poses(self, poses: Mapping[Any, Any]) -> None:
+        """Store body poses from the caller's own optimiser, by id or by (session, id)."""
+        if not isinstance(poses, Mapping):
+            raise InputError(f"poses must map ids to 4x4 matrices, and not be a {type(poses).__name__}")
+        with self._lock:
+            self._require_ready(to_write=True)
+            placements = {}
+            for name, pose in poses.items():
+                placements[self._keyframe(name).key] = Placement(checked_placement(pose, f"pose {name}"), 0)
+            self._follow(correction.store_given(self._store, placements))
+
+    def _follow(self, anchor: Anchor | None) -> None:
+        self._mapping = self._mapping._replace(gate=self._mapping.gate.following(anchor))
+
+    def close(self) -> None:
+        """Flush, bring a map file's corrected poses up to date, and release it."""
+        with self._lock:
+            try:
+                if not self._closed:
+                    try:
+                        self.flush()
+                    finally:
+                        if self._store.path is not None and not self.read_only and self.config.map.optimise_on_close:
+                            correction.bring_up_to_date(self._store)
+            finally:
+                self._closed = True
+                self._map.close()
+
+    def __enter__(self) -> LoopDetector:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _require_open(self, to_write: bool = False) -> None:
+        if self._closed:
+            raise MapError("the detector is closed")
+        if to_write and self.read_only:
+            raise MapError(f"{self._store.name} is open read-only; use localize() or query()")
+
+    def _require_ready(self, to_write: bool = False) -> None:
+        """Under the lock. A change that was cut short counts if the store has it, and else never happened."""
+        self._require_open(to_write)
+        self._map.recover()
+        if self._unsettled is not None:
+            is_stored, state, highest_id = self._unsettled
+            if is_stored():
+                self._mapping, self._highest_id = state, highest_id
+            self._unsettled = None
+
+    def _keyframe(self, id: KeyframeName, session: int | None = None) -> Keyframe:
+        if isinstance(id, tuple) and len(id) == 2 and session is None:
+            session, id = id
+        session = self.session if session is None else int64("session", session)
+        if (keyframe := self._store.keyframe(session, int64("id", id))) is None:
+            hint = "; give session= for an earlier session's" if session == self.session > 0 else ""
+            raise InputError(f"there is no keyframe with id {id} in session {session}{hint}")
+        return keyframe
+
+
+def _trajectory(keyframes: Iterable[Keyframe]) -> Trajectory:
+    ids, stamps, poses, odometry = [], [], [], []
+    for keyframe in keyframes:
+        if keyframe.pose is not None:
+            ids.append(keyframe.id)
+            stamps.append(keyframe.stamp_ns)
+            poses.append(unscaled(keyframe.pose)[0])
+            odometry.append(np.full((4, 4), np.nan) if keyframe.odometry is None else keyframe.odometry.pose)
+    return Trajectory(ids, stamps, np.reshape(poses, (-1, 4, 4)), np.reshape(odometry, (-1, 4, 4)))

@@ -2,7 +2,7 @@
 
 from loopclosure.synthetic.paths import pose_at
 from loopclosure.synthetic.renderer import Rendering
-from loopclosure.synthetic.rooms import one_way, poster_rooms, two_laps
+from loopclosure.synthetic.rooms import one_way, poster_rooms, storeys, two_laps
 from loopclosure.synthetic.walk import Walk, default_camera
 from loopclosure.synthetic.warehouses import aisle_pose, warehouse
 
@@ -14,6 +14,7 @@ __all__ = [
     "one_way",
     "pose_at",
     "poster_rooms",
+    "storeys",
     "two_laps",
     "warehouse",
 ]

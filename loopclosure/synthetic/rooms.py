@@ -17,6 +17,9 @@ from loopclosure.synthetic.world import Face, Point, box, slab, wall
 ROOM = 6.0
 """Rooms are squares on a grid of this pitch. Room (0, 0) is centred on the origin."""
 
+STOREY = 3.5
+"""Metres from one floor to the next."""
+
 _HALF = 2.85
 _HEIGHT = 2.8
 _DOOR_HALF = 0.8
@@ -56,6 +59,29 @@ def poster_rooms(seed: int = 0, camera: Camera | None = None, step: float = 0.3)
     for x, y in _centres([route[1], route[5]]):
         faces.append(wall((x + _HALF - 0.02, y + 1.2), (x + _HALF - 0.02, y - 1.2), 0.6, 2.3, lambda *_: poster))
     return Walk.through(faces, follow(_centres(route), step, rng), camera)
+
+
+def storeys(seed: int = 0, camera: Camera | None = None, step: float = 0.3, count: int = 3, lift: int = 0) -> Walk:
+    """Once round the four rooms of each of `count` identical storeys, and then round the first again.
+
+    The camera changes storey at the start of the round, facing one way. With `lift` 0 that takes a single step.
+    Otherwise it takes so many dark frames.
+    """
+    rng = np.random.default_rng(seed)
+    ring = [(0, 0), (1, 0), (1, 1), (0, 1)]
+    plan = _building([*ring, ring[0]], rng)
+    faces = [face._replace(corner=np.add(face.corner, (0, 0, at * STOREY))) for at in range(count) for face in plan]
+    visits = [*range(count), 0]
+    poses, gains = [], []
+    for storey, following in zip(visits, [*visits[1:], None], strict=True):
+        corners = np.array(_centres(ring)) + rng.uniform(-0.15, 0.15, (4, 2))
+        lap = follow([(1.5, 0), *corners[1:], corners[0], (1.5, 0)], step, rng)
+        ride = np.empty(0) if following is None else np.linspace(storey, following, lift + 2)[1:-1]
+        lap = np.concatenate([lap, np.repeat(lap[-1:], len(ride), axis=0)])
+        lap[:, 2, 3] += STOREY * np.concatenate([np.full(len(lap) - len(ride), storey), ride])
+        poses.append(lap)
+        gains += [1.0] * (len(lap) - len(ride)) + [0.0] * len(ride)
+    return replace(Walk.through(faces, np.concatenate(poses), camera), gains=np.array(gains))
 
 
 def _staircase(count: int) -> list[Cell]:

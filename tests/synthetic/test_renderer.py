@@ -107,3 +107,12 @@ def test_a_saved_walk_reads_back(camera, tmp_path):
     assert np.allclose(cv2.imread(str(tmp_path / "depth/000002.png"), -1) / 1000, walk.depth(2), atol=6e-4)
     assert np.allclose(np.loadtxt(tmp_path / "groundtruth.txt")[:, 1:4], walk.poses[:, :3, 3])
     assert np.allclose(load_calibration(tmp_path / "camera.yaml")[0].bearings([[5, 9]]), camera.bearings([[5, 9]]))
+
+
+def test_storeys_look_the_same_and_the_first_is_walked_twice():
+    walk = synthetic.storeys(camera=SMALL, lift=4)
+    first, third = (walk.render(synthetic.pose_at(1, 0, 0, 1.4 + height)).image for height in (0, 7))
+    assert first.std() > 10 and cv2.absdiff(first, third).mean() < 0.1
+    levels = np.rint((walk.poses[walk.gains > 0, 2, 3] - 1.4) / 3.5)
+    assert levels[np.flatnonzero(np.diff(levels, prepend=-1))].tolist() == [0, 1, 2, 0]
+    assert np.count_nonzero(walk.gains == 0) == 12

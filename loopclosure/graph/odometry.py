@@ -67,6 +67,10 @@ class Motion(NamedTuple):
     pose: np.ndarray
     sigmas: np.ndarray
 
+    @property
+    def covariance(self) -> np.ndarray:
+        return np.diag(self.sigmas**2)
+
 
 def sigmas_between(earlier: Odometry, later: Odometry) -> np.ndarray:
     length, turn = abs(later.travelled - earlier.travelled), abs(later.turned - earlier.turned)

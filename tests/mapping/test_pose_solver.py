@@ -176,3 +176,32 @@ def test_no_reported_pose_is_far_off(seed, count, width, thickness, baseline, ra
         assert degrees < 3
         assert estimate.kind != "metric" or metres < 0.25
         assert np.linalg.eigvalsh(estimate.information).min() > -1e-3
+
+
+def test_information_covers_a_wrong_calibration():
+    rng, squared = np.random.default_rng(12), []
+    for _ in range(40):
+        query, match = pair(rng, cloud(rng), MOVED)
+        for each in (query, match):  # A lens that is a pixel or two off, smoothly.
+            each[:, :2] += 1e-3 * np.sin(each[:, :2] @ rng.normal(0, 4, (2, 2)) + rng.uniform(0, 6, 2))
+            each[:, :3] /= np.linalg.norm(each[:, :3], axis=1)[:, None]
+        estimate = solve(query, match)
+        error = error_vector(estimate.pose, MOVED)
+        squared.append(error @ estimate.information @ error)
+    assert np.mean(np.less(squared, 16.8)) >= 0.9
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    seed=st.integers(0, 2**32),
+    count=st.integers(0, 80),
+    width=st.sampled_from([0.1, 1.0, 3.0]),
+    baseline=st.sampled_from([0, 0.5]),
+    ranged=st.tuples(st.booleans(), st.booleans()),
+)
+def test_every_pose_that_is_not_metric_has_a_failed_check(seed, count, width, baseline, ranged):
+    rng, failed = np.random.default_rng(seed), []
+    true = pose(rng.uniform(-baseline, baseline, 3), rng.uniform(-15, 15, 3))
+    estimate = estimate_pose(*pair(rng, cloud(rng, count, width), true, ranged), (1e-3, 1e-3), PoseConfig(), failed)
+    assert bool(failed) == (estimate is None or estimate.kind != "metric")
+    assert all(check.value < check.threshold for check in failed)

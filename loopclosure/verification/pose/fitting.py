@@ -11,11 +11,12 @@ import numpy as np
 
 from loopclosure.camera.pose_algebra import distance_between, turn_between
 from loopclosure.verification.pose.adjustment import LEAST_WIDTH, UNIT_STIFFNESS, adjust
-from loopclosure.verification.pose.rays import BEARING, CERTAINTY
+from loopclosure.verification.pose.rays import BEARING, CERTAINTY, NOISE
 from loopclosure.verification.pose.residuals import (
     COLUMN,
     DAMPING,
     ERROR,
+    FOUND_NEARNESS,
     LANES,
     RESIDUAL,
     UNKNOWNS,
@@ -41,6 +42,9 @@ _USUAL_VARIANCE, _USUAL_WEIGHT = 0.5, 8
 # Pixel rounding and sensor noise leave this much. The rest is calibration, blur and rolling shutter, which neighbouring
 # corners share, so that it averages out no better than this many pairs would.
 _INDEPENDENT_VARIANCE, _INDEPENDENT_PATCHES = 0.15, 20
+# Much of that excess is not seen in the residuals at all, since a pose absorbs it. It leaves the pose turned by so many
+# times the excess, and shifted by this share of what the turn moves the scene. Fitted to motion capture.
+_ABSORBED_PER_EXCESS, _ABSORBED_SHIFT = 7.5, 0.8
 _ROBUST_LOSS = 1.5
 _FEW_PAIRS = 20  # With so few, errors are far from Gaussian, and the covariance is doubled.
 _PAIRS_PER_PATCH, _PATCH_RADIANS, _PATCH_HASH = 3, 0.1, np.array([1.0, 23.0, 277.0])
@@ -56,6 +60,11 @@ class Fit(NamedTuple):
     @property
     def inliers(self) -> np.ndarray:
         return self.points[:, ERROR] < INLIER_ERROR
+
+    @property
+    def scene_distance(self) -> float:
+        """The inliers' median distance from the match, in the pose's units."""
+        return 1 / max(middle(self.points[self.inliers, FOUND_NEARNESS]), 1e-9)
 
 
 @dataclass(frozen=True)
@@ -93,21 +102,30 @@ class Problem:
             fits = _contenders(fits + [final.fit(start) for start in planar])
         return [self.fit(fits[0].pose, 3), *fits[1:]] if fits and final is not self else fits
 
+    def _variance(self, errors: np.ndarray) -> tuple[np.ndarray, float]:
+        """Each pair's weight, and the variance of the residuals."""
+        weights = (errors < INLIER_ERROR) * LEAST_WIDTH / (LEAST_WIDTH + errors)
+        measurements = weights @ (1.0 + (self.query[:, CERTAINTY] > 0) + (self.match[:, CERTAINTY] > 0))
+        freedom = max(measurements - UNKNOWNS, 0.0)
+        return weights, (weights @ errors + _USUAL_WEIGHT * _USUAL_VARIANCE) / (freedom + _USUAL_WEIGHT)
+
+    def systematic_sigmas(self, fit: Fit) -> np.ndarray:
+        """Six standard deviations for what errors of calibration, depth and timing add to `covariance`."""
+        excess = max(self._variance(fit.points[:, ERROR])[1] - _INDEPENDENT_VARIANCE, 0.0)
+        radians = _ABSORBED_PER_EXCESS * math.sqrt(excess) * middle(self.query[:, NOISE])
+        return np.array([_ABSORBED_SHIFT * radians * fit.scene_distance] * 3 + [radians] * 3)
+
     def covariance(self, fit: Fit, rivals: Iterable[Fit] = ()) -> np.ndarray:
         """(7, 7), wide enough to reach each rival."""
         blocks = self._blocks
         jacobian, points = np.empty((len(blocks), 8 * COLUMN)), np.empty((3, len(blocks) * LANES))
         linearise(blocks, fit.pose, fit.scale, 0.0, jacobian, points)
-        errors = points[ERROR, : len(self.query)]
-        weights = (errors < INLIER_ERROR) * LEAST_WIDTH / (LEAST_WIDTH + errors)
+        weights, variance = self._variance(points[ERROR, : len(self.query)])
         prior = np.diag([DAMPING] * 6 + [self.scale_stiffness + DAMPING, 0.0])
         if self.unit_baseline:
             direction = fit.pose[:3, 3] @ fit.pose[:3, :3]
             prior[:3, :3] += UNIT_STIFFNESS * np.outer(direction, direction)
-        total = normal_equations(jacobian, weights)
-        measurements = weights @ (1.0 + (self.query[:, CERTAINTY] > 0) + (self.match[:, CERTAINTY] > 0))
-        freedom, count = max(measurements - UNKNOWNS, 0.0), weights.sum()
-        variance = (weights @ errors + _USUAL_WEIGHT * _USUAL_VARIANCE) / (freedom + _USUAL_WEIGHT)
+        total, count = normal_equations(jacobian, weights), weights.sum()
         shared = max(variance - _INDEPENDENT_VARIANCE, 0.0) * count / _INDEPENDENT_PATCHES
         variance = _ROBUST_LOSS * variance * (1 + _FEW_PAIRS / (count + 1)) + shared
         covariance = np.linalg.inv((prior + total / variance)[_POSE])
@@ -124,6 +142,11 @@ class Problem:
             gap = _offset(fit, rival)
             covariance += np.outer(gap, gap)
         return covariance
+
+
+def middle(values: np.ndarray) -> float:
+    """The upper median, or 0 of nothing. It takes a tenth of the time of `np.median`."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0
 
 
 def _most_decisive(leverage: np.ndarray, rays: np.ndarray) -> np.ndarray:

@@ -1,17 +1,44 @@
-"""Writing a file so that a failure never costs the one it replaces."""
+"""Paths that users give, and writing a file so that it costs neither an input nor, on a failure, the old one."""
 
 import os
+import reprlib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from loopclosure.errors import OutputError
+from loopclosure.errors import InputError, OutputError
+
+FilePath = str | os.PathLike[str]
+
+
+def checked_path(name: str, path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or not isinstance(text := os.fspath(path), str) or "\0" in text:
+        raise InputError(f"{name} must be the path of a file, not {reprlib.repr(path)}")
+    return Path(text)
+
+
+def protect_inputs(outputs: Iterable[Path], *inputs: Iterable[FilePath | None]) -> None:
+    """Refuse an output that is one of the inputs, under any name. They are looked at only if an output exists."""
+    existing = {identity: path for path in outputs if (identity := _identity(path))}
+    for path in (path for group in inputs for path in group if path) if existing else ():
+        if (identity := _identity(path)) in existing:
+            raise OutputError(f"{existing[identity]} is an input too, so it is not replaced; write somewhere else")
+
+
+def _identity(path: FilePath) -> tuple[int, int] | None:
+    try:
+        status = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path with the same suffixes, which replaces `path` only if the block completes."""
+    if not checked_path("the output", path).name:
+        raise OutputError(f"cannot write {path}: it is a folder")
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
         try:

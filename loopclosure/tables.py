@@ -25,6 +25,7 @@ _DATE = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d+)?(Z|[-+]\d\d:\d
 _STARTS_AS_NUMBER = re.compile(r"[-+(\[]?\.?\d[\d.,:eETZ +-]*$")
 # A spreadsheet's error value is a bad cell, not a comment.
 _COMMENT = re.compile(r'[ \t"]*(%|#(?!N/A|[A-Z/0]+[!?]))')
+_MISSING = re.compile(r"n[/.]?a\.?|[-+]?(nan|inf(inity)?)|n[ui]ll?|none|missing|[-?\u2013\u2014]+", re.IGNORECASE)
 _UNIT = re.compile(r"(?<![a-z])(ns|nsecs?|nano|us|µs|usecs?|micro|ms|msecs?|milli|s|secs?)(seconds?)?(?![a-z])")
 _NANOSECONDS_IN = {"n": 1, "u": 10**3, "µ": 10**3, "mic": 10**3, "m": 10**6, "s": 10**9}
 
@@ -137,7 +138,7 @@ def read_table(path: str | os.PathLike[str], error: type[LoopClosureError] = Inp
     delimiter = _delimiter(list(data.values()))
     try:
         split = {number: _cells(line, delimiter) for number, line in data.items()}
-        first = next((number for number, cells in split.items() if _is_data(cells)), None)
+        first = _first_row(split, delimiter)
         if first is None:
             raise error(f"{path} has no rows of numbers")
         above = [line for number, line in content.items() if number < first]
@@ -181,6 +182,22 @@ def _cells(line: str, delimiter: str | None) -> list[str]:
             return re.findall(r"\d{4}-\d\d-\d\d \d\d:\S+|\S+", line) if ":" in line else line.split()
         line, delimiter = " ".join(line.split()), " "
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+
+
+def _first_row(split: dict[int, list[str]], delimiter: str | None) -> int | None:
+    """The line where the data starts. A row with a bad cell counts, so that it is not dropped as a title."""
+    first = next((number for number, cells in split.items() if _is_data(cells)), None)
+    if first is None:
+        return None
+    width = len(split[first])
+    for number in reversed([number for number in split if number < first]):
+        filled = [cell for cell in split[number] if cell]
+        words = [cell for cell in filled if not (_STARTS_AS_NUMBER.match(cell) or _MISSING.fullmatch(cell))]
+        # Between spaces, "Survey 2024" has the shape of a row by chance.
+        if len(split[number]) != width or (words and (delimiter is None or len(words) == len(filled))):
+            break
+        first = number
+    return first
 
 
 def _is_data(cells: list[str]) -> bool:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import pkgutil
+import signal
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -47,6 +48,10 @@ def _own_the_process() -> None:
     # Numba's imports make a great many lasting objects. Searching them for garbage, on the way and at exit, is wasted.
     gc.set_threshold(*_GARBAGE_THRESHOLDS)
     atexit.register(gc.freeze)
+    # These would end the process at once, and leave half-written files behind. One that is ignored (nohup) stays so.
+    for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
 
 
 def main(arguments: list[str] | None = None) -> None:

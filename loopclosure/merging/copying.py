@@ -9,11 +9,10 @@ from pathlib import Path
 from loopclosure.config import Config, ConfigSource
 from loopclosure.detector.arguments import VocabularySource, checked_vocabulary
 from loopclosure.errors import MapError, OutputError
-from loopclosure.files import replacing
+from loopclosure.files import checked_path, replacing
 from loopclosure.graph import correction
 from loopclosure.recognition import RECORD_VERSION, Recogniser
 from loopclosure.store import Keyframe, MapStore, View
-from loopclosure.store.writer import checked_path
 from loopclosure.verification.view import IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
 

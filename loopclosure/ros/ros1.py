@@ -1,11 +1,13 @@
 """The node's client for ROS 1."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import rosgraph
+import rosgraph.roslogging
 import rospy
 
 from loopclosure.errors import InputError, SourceError
@@ -14,6 +16,9 @@ from loopclosure.ros.client import NODE_NAME, Offer, message_type
 _DEPTH = 100
 _BUFFER_BYTES = 2**24  # With less than a whole image, rospy falls ever further behind.
 _LINGER = 0.3  # Seconds for the last messages to leave.
+
+# Noetic's own search for a log call's caller never ends from Python 3.11 on. All it adds is the caller's class name.
+rosgraph.roslogging.RospyLogger.findCaller = logging.Logger.findCaller
 
 
 class Ros1Client:

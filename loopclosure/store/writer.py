@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 import os
-import reprlib
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 
 import numpy as np
 
-from loopclosure.errors import InputError
+from loopclosure.files import checked_path
 from loopclosure.store import codec
 from loopclosure.store.database import Database
 from loopclosure.store.items import Keyframe, Link, Observation, Session
 from loopclosure.store.reader import MapReader
 from loopclosure.vocabulary import Vocabulary
-
-
-def checked_path(name: str, path: object) -> Path:
-    if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
-        raise InputError(f"{name} must be the path of a file, not {reprlib.repr(path)}")
-    return Path(path)
 
 
 class MapStore(MapReader):

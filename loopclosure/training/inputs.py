@@ -63,7 +63,7 @@ def find_files(source: Path, config: Config) -> list[InputFile]:
     """The source itself, or every picture, recording and `.npy` file anywhere in a folder."""
     if not source.exists():
         raise SourceError(f"{source} does not exist")
-    paths = list(_walk(source.absolute(), set()))
+    paths = list(files_in(source))
     if not paths:
         raise SourceError(f"{source} holds no images, bags, videos or .npy files")
     return [_inspect(path, config) for path in paths]
@@ -108,6 +108,10 @@ def plan_shards(files: Sequence[InputFile], max_rows: int) -> list[Shard]:
             by_file = groupby(frames[start : start + size], lambda frame: frame[0])
             shards.append(Shard(tuple((file, tuple(position for _, position in part)) for file, part in by_file)))
     return shards
+
+
+def files_in(source: Path) -> Iterator[Path]:
+    return _walk(source.absolute(), set())
 
 
 def _walk(path: Path, visited: set[Path]) -> Iterator[Path]:

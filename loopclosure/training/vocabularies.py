@@ -13,9 +13,11 @@ import numpy as np
 
 from loopclosure.config import Config
 from loopclosure.config.settings import ConfigSource
-from loopclosure.errors import InputError, OutputError, VocabularyError
+from loopclosure.errors import InputError, VocabularyError
 from loopclosure.features.extraction import EXTRACTABLE
+from loopclosure.files import protect_inputs
 from loopclosure.parallel import open_pool
+from loopclosure.sources.bags.locate import METADATA
 from loopclosure.training.checkpoint import Arrays, Checkpoint, resumed
 from loopclosure.training.clustering import Chosen, Shape, cluster
 from loopclosure.training.duplicates import DuplicateFilter
@@ -120,8 +122,7 @@ def train_vocabulary(
 
 def _checked_target(out: Path, files: Sequence[InputFile], example: np.ndarray, shape: Shape) -> Path:
     check_writable(out, example, shape.branches, shape.levels)
-    if out.exists() and any(file.path.exists() and out.samefile(file.path) for file in files):
-        raise OutputError(f"cannot write {out}: it is one of the sources")
+    protect_inputs([out], (file.path for file in files), (file.path / METADATA for file in files))
     return out
 
 

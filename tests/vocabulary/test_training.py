@@ -177,7 +177,7 @@ def test_sources_and_outputs_that_cannot_work_are_refused(tmp_path, photographs)
         ([tmp_path / "absent"], None, "does not exist"),
         ([], None, "nothing to train on"),
         ([photographs, tmp_path], None, "not 'binary' ones"),
-        ([photographs], photographs / "0.png", "one of the sources"),
+        ([photographs], photographs / "0.png", "is an input too"),
         ([photographs], tmp_path, "it is a folder"),
         ([tmp_path], tmp_path / "v.txt", "only 32-byte"),
     ]:

@@ -37,12 +37,14 @@ def evaluate_run(
     from loopclosure.evaluation.curve import draw_curve
     from loopclosure.evaluation.ground_truth import Tolerance
     from loopclosure.evaluation.runs import evaluate
-    from loopclosure.replay.output import RUN, read_run
+    from loopclosure.files import protect_inputs
+    from loopclosure.replay.output import RESULTS, RUN, read_run
 
+    plot = plot or (results if results.is_dir() else results.parent) / "precision_recall.png"
+    protect_inputs([plot], [truth, results, *(results / name for name in RESULTS)])
     run = read_run(results) if (results / RUN).is_file() else None
     evaluation = evaluate(results, truth, Tolerance(frames, radius, angle, gap), one_based, run)
     out.print(evaluation.to_json() if as_json else evaluation.to_text())
-    plot = plot or (results if results.is_dir() else results.parent) / "precision_recall.png"
     draw_curve(evaluation.score, plot)
     if not as_json:
         out.print(f"{'curve':<26}{plot}")

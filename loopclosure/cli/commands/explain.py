@@ -21,6 +21,13 @@ def explain_pair(
     ] = None,
 ) -> None:
     """Show why two frames are a loop or are not: each stage's value beside its bar, and the matches."""
+    from loopclosure.config import Config
+    from loopclosure.files import protect_inputs
     from loopclosure.replay.explanation import explain
+    from loopclosure.replay.output import CONFIG, RESULTS, read_run
+    from loopclosure.sources.files import recording_files
 
-    out.print(explain(folder, query, match, picture or folder / f"explain_{query}_{match}.png", session))
+    run, picture = read_run(folder), picture or folder / f"explain_{query}_{match}.png"
+    recording = recording_files(Path(run["source"]), Config.load(folder / CONFIG).source)
+    protect_inputs([picture], [run["map"], run["vocabulary"], *(folder / name for name in RESULTS)], recording)
+    out.print(explain(folder, query, match, picture, session))

@@ -50,11 +50,8 @@ def train(
     from loopclosure.scenes import Recipe
     from loopclosure.training.scenes import train_scenes
 
-    _check_free(file, overwrite)
-    recipe, options = (
-        Recipe(encoding, features, kernel, words, cost, augment, seed),
-        _source_options(topic, times),
-    )
+    recipe, options = Recipe(encoding, features, kernel, words, cost, augment, seed), _source_options(topic, times)
+    _check_free(file, overwrite, source, options, labels, network)
     with stage_progress() as progress:
         model = train_scenes(
             source, recipe, labels=labels, options=options, network=network, credit=credit, progress=progress
@@ -80,8 +77,9 @@ def label(
     from loopclosure.scenes import SceneClassifier
     from loopclosure.tables import write_csv
 
-    _check_free(file, overwrite)
-    classifier, options = SceneClassifier.load(model, network), _source_options(topic, times)
+    options = _source_options(topic, times)
+    _check_free(file, overwrite, source, options, model, network)
+    classifier = SceneClassifier.load(model, network)
     with stage_progress() as progress:
         rows = [
             (position, scene.label, round(scene.probability, 4), stamp, name)
@@ -123,7 +121,14 @@ def _source_options(topic: str | None, times: str | None) -> "SourceConfig":
     return SourceConfig(topic=topic, times=times, camera="none", depth="none", right="none", odometry="none")
 
 
-def _check_free(file: Path, overwrite: bool) -> None:
+def _check_free(file: Path, overwrite: bool, source: Path, options: "SourceConfig", *inputs: Path | None) -> None:
+    from loopclosure.files import protect_inputs
+    from loopclosure.sources.files import recording_files
+    from loopclosure.sources.images import is_image
+
+    in_classes = filter(is_image, source.glob("*/*"))
+    in_folders = (each for folder in inputs if folder for each in folder.glob("*.safetensors"))
+    protect_inputs([file], inputs, recording_files(source, options), in_classes, in_folders)
     if file.is_dir():
         raise OutputError(f"{file} is a folder; --out needs a file name")
     if file.exists() and not overwrite:

@@ -8,6 +8,7 @@ import typer
 from loopclosure.cli.console import out
 from loopclosure.cli.progress import stage_progress
 from loopclosure.errors import InputError
+from loopclosure.files import protect_inputs
 
 if TYPE_CHECKING:
     from loopclosure.vocabulary import Vocabulary
@@ -46,6 +47,7 @@ def train(
         if (branches, levels) != (None, None):
             raise InputError("give either --flat, or --branches and --levels")
         branches, levels = flat, 1
+    protect_inputs([file], [config])
     with stage_progress() as progress:
         vocabulary = train_vocabulary(
             sources,
@@ -80,11 +82,13 @@ def info(
 ) -> None:
     """Show a vocabulary's shape, descriptor, origin, balance and unused words."""
     from loopclosure.config import Config
+    from loopclosure.training.inputs import files_in
     from loopclosure.training.survey import Survey
     from loopclosure.vocabulary.summary import summarise
 
     if picture and not source:
         raise InputError("--picture needs --source, the frames to take patches from")
+    protect_inputs([picture] if picture else [], [file, config], *map(files_in, source or ()))
     vocabulary = _load(file)
     survey = Survey(vocabulary, source, Config.load(config).updated(source={"topic": topic})) if source else None
     for name, value in summarise(vocabulary, survey.usage() if survey else None).items():
@@ -101,6 +105,7 @@ def convert(
     descriptor: Descriptor = None,
 ) -> None:
     """Write a vocabulary in the format that the output's suffix names."""
+    protect_inputs([target], [file])
     vocabulary = _load(file, descriptor)
     vocabulary.save(target)
     out.print(f"wrote {vocabulary.size} {vocabulary.descriptor} words to {target}")

@@ -19,4 +19,6 @@ MapFile = Annotated[Path | None, option("A map file to create or extend.", "FILE
 Localize = Annotated[
     bool, typer.Option("--localize", help="Find each keyframe in --map, and change nothing.", rich_help_panel=_MAP)
 ]
+ExtractorName = Annotated[str | None, option("Your function from a grey image to Features.", "MODULE:NAME", _MAP)]
+MatcherName = Annotated[str | None, option("Your function from two Features to index pairs.", "MODULE:NAME", _MAP)]
 Settings = Annotated[str | None, option("Settings; flags win over them.", "FILE|PRESET", _MAP)]

@@ -113,12 +113,13 @@ class LoopDetector:
         depth: Any = None,
         right: Any = None,
         points3d: Any = None,
+        landmarks: Any = None,
         mask: Any = None,
         image: np.ndarray | None = None,
         descriptor: Any = None,
     ) -> Observation:
         """All the work on a frame that needs no map, for another thread to do. The result is a `frame` for `add`."""
-        observation = self._preparer.prepare(frame, depth, right, points3d, mask, image, descriptor)
+        observation = self._preparer.prepare(frame, depth, right, points3d, landmarks, mask, image, descriptor)
         if isinstance(frame, list | tuple):
             frame, mask = frame[0], mask and mask[0]
         image = frame if isinstance(frame, np.ndarray) else image
@@ -146,6 +147,7 @@ class LoopDetector:
         covisible: ids that the frontend knows to share this view, and that are therefore no loop.
         candidates: ids, or (session, id), to verify beside those that the detector finds itself.
         depth, right, points3d: metres (uint16: millimetres), the second camera's frame, or a point per feature.
+        landmarks: rows of u, v, x, y, z: any pixels, and their points in the optical frame.
         mask: zero where features are unwanted.
         image: the picture that goes with a frame of ready `Features`.
         descriptor: your own global descriptor, a vector of one length in a map.

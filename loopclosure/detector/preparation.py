@@ -18,6 +18,7 @@ from loopclosure.places import Labeller
 from loopclosure.store import Observation, Ranges, View
 from loopclosure.store.codec import checksum
 from loopclosure.verification.pose import ranging
+from loopclosure.verification.pose.landmarks import checked_landmarks, from_landmarks
 from loopclosure.vocabulary import Vocabulary
 
 MAX_CAMERAS = 16
@@ -34,9 +35,9 @@ class Preparer:
         self._labeller = Labeller(config.scenes) if config.scenes.enabled else None
 
     def prepare(
-        self, frame: Any, depth: Any, right: Any, points3d: Any, mask: Any, image: Any, descriptor: Any
+        self, frame: Any, depth: Any, right: Any, points3d: Any, landmarks: Any, mask: Any, image: Any, descriptor: Any
     ) -> Observation:
-        observation = self._observe(frame, depth, right, points3d, mask, image)
+        observation = self._observe(frame, depth, right, points3d, landmarks, mask, image)
         if descriptor is not None:
             observation.attachments[DESCRIPTOR] = checked_descriptor(descriptor).tobytes()
         first = frame[0] if isinstance(frame, list | tuple) else frame
@@ -47,16 +48,18 @@ class Preparer:
             observation.seconds["scene"] = time.perf_counter() - start
         return observation
 
-    def _observe(self, frame: Any, depth: Any, right: Any, points3d: Any, mask: Any, image: Any) -> Observation:
+    def _observe(
+        self, frame: Any, depth: Any, right: Any, points3d: Any, landmarks: Any, mask: Any, image: Any
+    ) -> Observation:
         start = time.perf_counter()
         if isinstance(frame, Observation):
-            if any(given is not None for given in (depth, right, points3d, mask, image)):
-                raise InputError("a prepared frame takes no depth, right, points3d, mask or image; prepare() does")
+            if any(given is not None for given in (depth, right, points3d, landmarks, mask, image)):
+                raise InputError("a prepared frame takes no depth, right, points, mask or image; prepare() does")
             self._check_cameras(len(frame.views))
             for camera, shot in enumerate(frame.views):
                 self._check_features(camera, shot.features)
             return replace(frame, attachments=dict(frame.attachments), seconds=dict(frame.seconds))
-        parts = _per_camera(frame, depth=depth, points3d=points3d, mask=mask)
+        parts = _per_camera(frame, depth=depth, points3d=points3d, landmarks=landmarks, mask=mask)
         self._check_cameras(len(parts))
         if right is not None and len(parts) > 1:
             raise InputError("right goes with a single frame, and not with a list of several cameras' frames")
@@ -86,11 +89,10 @@ class Preparer:
         return shot
 
     def _shot(self, index: int, part: tuple[Any, ...], right: Any, image: Any) -> View:
-        frame, depth, points3d, mask = part
+        frame, depth, points3d, landmarks, mask = part
         shot = self._features(index, frame, mask)
-        given = [
-            name for name, value in (("points3d", points3d), ("depth", depth), ("right", right)) if value is not None
-        ]
+        distances = {"points3d": points3d, "depth": depth, "right": right, "landmarks": landmarks}
+        given = [name for name, value in distances.items() if value is not None]
         if not given:
             return shot
         if self._rig is None:
@@ -102,6 +104,10 @@ class Preparer:
             measured.append(self._from_depth(camera, shot.features, depth))
         if right is not None:
             measured.append(self._from_stereo(self._rig, shot.features, frame if image is None else image, right))
+        if landmarks is not None and len(usable := checked_landmarks(camera, landmarks, shot.features.image_size)):
+            measured.append(from_landmarks(camera, shot.features, usable))
+        if not measured:
+            return shot
         values = measured[0][0]
         for other, _ in measured[1:]:
             values = np.where(values[:, 1:] > 0, values, other)

@@ -7,18 +7,21 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
 
 from loopclosure.config import Config, ConfigSource
 from loopclosure.detector import LoopDetector
+from loopclosure.detector.seams import Extractor, Matcher
 from loopclosure.errors import InputError, OutputError
 from loopclosure.parallel import cores
-from loopclosure.replay.controls import single_threaded_libraries
+from loopclosure.replay.controls import one_call_at_a_time, single_threaded_libraries
 from loopclosure.replay.feeds import open_feed
 from loopclosure.replay.output import RESULTS, check_output, read_run
 from loopclosure.replay.run import Progress, Run
 from loopclosure.replay.summary import Summary
 from loopclosure.report import RunReport
 from loopclosure.sources.attachments import NONE
+from loopclosure.store import is_map
 
 __all__ = ["Summary", "check_output", "read_run", "replay"]
 
@@ -43,11 +46,14 @@ def replay(
     notes: Sequence[str] = (),
     keep: Collection[Path] = (),
     progress: Progress | None = None,
+    extractor: Extractor | None = None,
+    matcher: Matcher | None = None,
 ) -> Summary:
     """Find the loops in a bag, folder, video or map, as `loopclosure run` does.
 
     Ctrl-C ends the run with valid results that are marked as partial. So does an error, which is then raised.
     `notes` go into the results. `keep` names files that the caller has made in `out`; they count as results.
+    `extractor` and `matcher` are the detector's; each is called from one thread at a time.
     """
     source, out, config = Path(source), Path(out), Config.load(config)
     inputs = [Path(path) for path in (source, map, vocabulary, *keep) if path]
@@ -56,8 +62,12 @@ def replay(
     earlier = check_output(out, overwrite, inputs=inputs)
     summary = Summary(str(source.absolute()), _absolute(vocabulary), _absolute(map), localize)
     summary.files = sorted({*earlier, *(Path(path).name for path in keep)} - set(RESULTS))
+    summary.extractor, summary.matcher = _name_of(extractor), _name_of(matcher)
+    if extractor and is_map(source):
+        raise InputError(f"--extractor needs images, but {source} is a map, which holds only features")
     with ExitStack() as stack:
-        stack.enter_context(single_threaded_libraries())
+        if not extractor and not matcher:  # A user's network may need those pools.
+            stack.enter_context(single_threaded_libraries())
         feed = stack.enter_context(closing(open_feed(source, config)))
         summary.description, summary.notes = feed.findings.description, feed.findings.notes
         summary.notes[:0] = notes
@@ -65,7 +75,8 @@ def replay(
         # An existing map has a vocabulary of its own.
         words = vocabulary or (None if map and Path(map).exists() else feed.vocabulary)
         recording = None if localize else source.resolve().name
-        detector = stack.enter_context(LoopDetector(words, config, feed.camera, map, localize, recording))
+        stages: dict[str, Any] = {"extractor": extractor and one_call_at_a_time(extractor), "matcher": matcher}
+        detector = stack.enter_context(LoopDetector(words, config, feed.camera, map, localize, recording, **stages))
         for name, text in summary.description.items():
             logger.info("%-9s %s", name, text)
         summary.session, summary.camera = detector.session, feed.camera.to_dict() if feed.camera else None
@@ -106,6 +117,11 @@ def _make_folder(out: Path, stack: ExitStack) -> None:
         raise OutputError(f"cannot make the folder {out}: {error.strerror}") from None
     if not os.access(out, os.W_OK):
         raise OutputError(f"cannot write into {out}")
+
+
+def _name_of(stage: object) -> str | None:
+    named = stage if hasattr(stage, "__qualname__") else type(stage)
+    return None if stage is None else f"{named.__module__}:{getattr(named, '__qualname__', '')}"
 
 
 def _absolute(path: str | os.PathLike[str] | None) -> str | None:

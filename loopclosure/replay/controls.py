@@ -1,9 +1,10 @@
-"""Process-wide settings that a replay borrows and gives back."""
+"""Threads and signals during a replay."""
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import cv2
 from threadpoolctl import threadpool_limits
@@ -21,6 +22,17 @@ def single_threaded_libraries() -> Iterator[None]:
             yield
     finally:
         cv2.setNumThreads(before)
+
+
+def one_call_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a user's function, which need not be thread-safe."""
+    lock = threading.Lock()
+
+    def call(*arguments: Any) -> Any:
+        with lock:
+            return function(*arguments)
+
+    return call
 
 
 @contextmanager

@@ -32,6 +32,7 @@ class _Pair(NamedTuple):
     pose: tuple[float | None, ...] = (None,) * len(_POSE)
     scale: float | None = None
     confirmed_by: str | None = None
+    probability: float | None = None
 
     def cells(self) -> list[object]:
         return [*self[:8], *self.pose, *self[9:]]
@@ -65,7 +66,8 @@ class Ledger:
         pair, similarity, checks = _Pair(result.id, None, None, result.stamp_ns, None, 0.0, 0), None, None
         for best in result.candidates[:1]:
             match = best.match_id, best.match_session, result.stamp_ns, best.match_stamp_ns
-            pair, similarity = _Pair(result.id, *match, best.score, best.inliers), best.similarity
+            pair = _Pair(result.id, *match, best.score, best.inliers, probability=best.probability)
+            similarity = best.similarity
             checks = json.dumps([[stage, _rounded(value), _rounded(bar)] for stage, value, bar in best.checks])
         map_pose = _pose_cells(result.pose) if self._localize else ()
         self.keyframes[result.id] = _KeyframeRow(pair, result.reason, similarity, checks, name, result.place, map_pose)
@@ -86,6 +88,7 @@ class Ledger:
                 _pose_cells(loop.pose),
                 loop.scale,
                 loop.confirmed_by,
+                loop.probability,
             )
             self.loops.append(pair)
             keyframe = self.keyframes[loop.query_id]

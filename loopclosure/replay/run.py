@@ -64,10 +64,9 @@ class Run:
         if not self._ledger.keyframes:
             raise SourceError(f"{self._summary.source} has no readable frame in the range that was asked for")
         try:
-            if not self._summary.localize:
-                loops = self._detector.flush()
-                self._ledger.add_loops(loops)
-                self._report.add_loops(loops)
+            loops = self._detector.flush()
+            self._ledger.add_loops(loops)
+            self._report.add_loops(loops)
         except LoopClosureError as error:
             self._end_early(error)
         self._summary.seconds = time.perf_counter() - start
@@ -80,7 +79,7 @@ class Run:
         self._summary.partial = self._summary.partial or (str(cause) if self.failure else "interrupted")
 
     def _process(self, position: int, keyframe: PreparedKeyframe) -> None:
-        step = self._detector.query if self._summary.localize else self._detector.add
+        step = self._detector.localize if self._summary.localize else self._detector.add
         result = keyframe.hand_to(step, position)
         self._ledger.add(result, keyframe.name)
         self._report.add(result, keyframe.thumbnail, keyframe.odometry, keyframe.name)

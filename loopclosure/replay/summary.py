@@ -12,6 +12,8 @@ class Summary:
     vocabulary: str | None
     map: str | None
     localize: bool
+    extractor: str | None = None
+    matcher: str | None = None
     description: dict[str, str] = field(default_factory=dict)
     session: int = 0
     camera: dict[str, Any] | None = None

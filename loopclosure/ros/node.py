@@ -3,12 +3,14 @@
 import logging
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import numpy as np
 
@@ -41,12 +43,16 @@ def run_node(
     localize: bool = False,
     version: int | None = None,
     ros_arguments: Sequence[str] = (),
+    **stages: Callable[..., Any],
 ) -> dict[str, object]:
-    """Run until SIGINT or SIGTERM, from the main thread, and return the last diagnostics."""
+    """Run until SIGINT or SIGTERM, from the main thread, and return the last diagnostics.
+
+    `stages` are the detector's `extractor` and `matcher`.
+    """
     if localize and (map is None or not map.is_file()):
         raise InputError("--localize needs --map with an existing map file")
     with closing(_connect(version, ros_arguments)) as client, ExitStack() as handlers:
-        node = Node(client, config, Vocabulary.load(vocabulary) if vocabulary else None, map, localize)
+        node = Node(client, config, Vocabulary.load(vocabulary) if vocabulary else None, map, localize, stages)
         for number in (signal.SIGINT, signal.SIGTERM):
             handlers.callback(signal.signal, number, signal.signal(number, lambda *_: node.stop.set()))
         return node.run()
@@ -69,10 +75,17 @@ def _connect(version: int | None, arguments: Sequence[str]) -> Client:
 
 class Node:
     def __init__(
-        self, client: Client, config: Config, vocabulary: Vocabulary | None, map: Path | None, localize: bool
+        self,
+        client: Client,
+        config: Config,
+        vocabulary: Vocabulary | None,
+        map: Path | None,
+        localize: bool,
+        stages: Mapping[str, Any],
     ) -> None:
         self._client, self._config = client, config
-        self._vocabulary, self._map, self._localize = vocabulary, map, localize
+        self._new_detector = partial(LoopDetector, vocabulary, config, **stages)
+        self._map, self._localize = map, localize
         self.stop = Event()
         self._failure: BaseException | None = None
         self._subscriptions = Subscriptions(client)
@@ -127,7 +140,7 @@ class Node:
             return
         logger.info("%s", "; ".join(f"{name}: {text}" for name, text in source.description.items()))
         with (
-            LoopDetector(self._vocabulary, self._config, source.camera, self._map, self._localize) as detector,
+            self._new_detector(camera=source.camera, map=self._map, read_only=self._localize) as detector,
             BackgroundDetector(
                 detector,
                 self._config.ros.queue,
@@ -142,7 +155,7 @@ class Node:
 
     def _warm_up(self) -> None:
         """Load the kernels before subscribing, so that the first frames do not wait for them."""
-        LoopDetector(self._vocabulary, self._config, Pinhole(1, 1, 0, 0)).close()
+        self._new_detector(camera=Pinhole(1, 1, 0, 0)).close()
         selector = KeyframeSelector(self._config)
         for _ in range(2):
             selector.offer(np.zeros((64, 64), np.uint8))

@@ -57,6 +57,7 @@ class Outputs:
             "pose_kind": loop.pose_kind or "none",
             "scale": loop.scale or 1.0,
             "score": loop.score,
+            "probability": loop.probability,
             "inliers": len(loop.inliers),
             "confirmed_by": loop.confirmed_by,
         }

@@ -1,6 +1,7 @@
 import csv
 import json
 import signal
+import sys
 
 import cv2
 import numpy as np
@@ -122,13 +123,16 @@ def test_a_bag_on_three_threads_gives_the_folders_rows_on_one(lap_folder, tmp_pa
 def test_a_held_keyframe_shows_its_final_outcome(tmp_path):
     ledger = Ledger(localize=False)
     for position in (5, 6):
-        ledger.add(Result(position, Reason.HELD, candidates=(Candidate(1, 0, 0.5, 9.0, 20, Reason.HELD),)), "")
-    ledger.add(Result(7, Reason.NO_CANDIDATE, loops=(Loop(5, 2, 0, 11.0, np.zeros((30, 2))),)), "")
+        ledger.add(
+            Result(position, Reason.HELD, candidates=(Candidate(1, 0, 0.5, 9.0, 20, Reason.HELD, probability=0.5),)), ""
+        )
+    ledger.add(Result(7, Reason.NO_CANDIDATE, loops=(Loop(5, 2, 0, 11.0, np.zeros((30, 2)), probability=0.99),)), "")
     ledger.settle({})
     ledger.write_keyframes(tmp_path / "keyframes.csv")
     assert [
         [row[key] for key in ("match", "inliers", "accepted", "reason")] for row in rows(tmp_path / "keyframes.csv")
     ] == [["2", "30", "1", "accepted"], ["1", "20", "0", "unconfirmed"], ["", "0", "0", "no_candidate"]]
+    assert [row["probability"] for row in rows(tmp_path / "keyframes.csv")] == ["0.99", "0.5", ""]
 
 
 def test_skipped_frames_flags_over_the_config_and_the_real_report(few, tmp_path, capsys):
@@ -140,6 +144,56 @@ def test_skipped_frames_flags_over_the_config_and_the_real_report(few, tmp_path,
     ]
     assert "1 skipped as unreadable; the first is frame 2, =2.jpg" in capsys.readouterr().out
     assert "could not be read" in (tmp_path / "out/report.html").read_text()
+
+
+OWN_STAGES = """
+import time
+import cv2
+from loopclosure import Features
+
+orb, calls, busy, size = cv2.ORB_create(300), [], [], 3
+
+def extract(image):
+    busy.append(1)
+    time.sleep(0.01)
+    calls.append(len(busy))
+    found = Features(*orb.detectAndCompute(image, None), image.shape[::-1])
+    busy.pop()
+    return found
+
+def broken(*_):
+    raise RuntimeError("out of memory")
+"""
+
+
+@pytest.fixture
+def own_stages(tmp_path, monkeypatch):
+    (tmp_path / "own_stages.py").write_text(OWN_STAGES)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    sys.modules.pop("own_stages", None)
+
+
+def test_an_extractor_in_the_working_folder_gets_one_frame_at_a_time(own_stages, few, tmp_path):
+    assert run_cli("run", few, "--every-frame", "--threads", 3, "--extractor", "own_stages:extract", "--out", "a") == 0
+    assert sys.modules["own_stages"].calls == [1] * 6 and read_run(tmp_path / "a")["extractor"] == "own_stages:extract"
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--extractor", "own_stages.py:extract"], "MODULE:NAME"),
+        (["--matcher", "own_stages"], "MODULE:NAME"),
+        (["--matcher", "own_stages:absent"], "--matcher own_stages:absent cannot be imported"),
+        (["--extractor", "own_stages:size"], "must be a function"),
+        (["--extractor", "own_stages:broken"], "the extractor failed: RuntimeError: out of memory"),
+        (["--config", "stages.yaml"], "extractor"),
+    ],
+)
+def test_a_wrong_stage_is_named_and_no_file_can_name_one(flags, cause, own_stages, few, tmp_path, capsys):
+    (tmp_path / "stages.yaml").write_text("features: {extractor: 'own_stages:extract'}")
+    assert run_cli("run", few, *flags, "--out", "a") == 1 and cause in capsys.readouterr().err
 
 
 def test_scenes_give_places(few, tmp_path):

@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 from loopclosure.cli.console import out
-from loopclosure.cli.options import EveryFrame, Localize, MapFile, Settings, VocabularyFile, option
+from loopclosure.cli.options import (
+    EveryFrame,
+    ExtractorName,
+    Localize,
+    MapFile,
+    MatcherName,
+    Settings,
+    VocabularyFile,
+    option,
+)
+from loopclosure.cli.stages import imported_stages
 
 app = typer.Typer()
 
@@ -30,6 +40,8 @@ def node(
     map: MapFile = None,
     localize: Localize = False,
     config: Settings = None,
+    extractor: ExtractorName = None,
+    matcher: MatcherName = None,
     ros: Annotated[
         int | None, typer.Option(min=1, max=2, envvar="ROS_VERSION", help="The ROS version, if both are there.")
     ] = None,
@@ -58,5 +70,6 @@ def node(
 
     from loopclosure.ros.node import run_node
 
-    totals = run_node(settings, vocabulary, map, localize, ros, context.args)
+    stages = imported_stages(extractor=extractor, matcher=matcher)
+    totals = run_node(settings, vocabulary, map, localize, ros, context.args, **stages)
     out.print(", ".join(f"{totals[name]} {name}" for name in ("frames", "keyframes", "loops", "dropped")))

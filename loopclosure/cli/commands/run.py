@@ -7,7 +7,18 @@ from typing import Annotated, Any
 import typer
 
 from loopclosure.cli.console import err, out
-from loopclosure.cli.options import EveryFrame, Localize, MapFile, Overwrite, Settings, VocabularyFile, option
+from loopclosure.cli.options import (
+    EveryFrame,
+    ExtractorName,
+    Localize,
+    MapFile,
+    MatcherName,
+    Overwrite,
+    Settings,
+    VocabularyFile,
+    option,
+)
+from loopclosure.cli.stages import imported_stages
 
 app = typer.Typer()
 
@@ -59,6 +70,8 @@ def run(
     map: MapFile = None,
     localize: Localize = False,
     config: Settings = None,
+    extractor: ExtractorName = None,
+    matcher: MatcherName = None,
 ) -> None:
     """Find the loops in a recording."""
     from loopclosure.config import Config
@@ -89,6 +102,7 @@ def run(
         map=map,
         localize=localize,
         threads=threads,
+        **imported_stages(extractor=extractor, matcher=matcher),
     )
 
 

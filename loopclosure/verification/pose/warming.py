@@ -7,6 +7,7 @@ from loopclosure.features import Features
 from loopclosure.jit import announcing_compilation
 from loopclosure.verification.matching import match_views
 from loopclosure.verification.pose.fitting import Problem
+from loopclosure.verification.pose.landmarks import from_landmarks
 from loopclosure.verification.pose.ranging import from_depth
 from loopclosure.verification.pose.rays import rays_of
 from loopclosure.verification.pose.subpixel import align_patches
@@ -18,6 +19,7 @@ def warm_up_poses(rig: Rig) -> None:
     camera = rig[0]
     features = Features([[0, 0]], np.zeros((1, 32), np.uint8), camera.size or (1, 1))
     rays = rays_of(camera, features, np.arange(1), from_depth(camera, features, np.ones((1, 1)), 1.0, True)[0])
+    from_landmarks(camera, features, np.ones((1, 5)))
     problem = Problem(rays, rays)
     problem.covariance(problem.fit(np.eye(4), 0))
     match_views(IndexedFeatures(features), IndexedFeatures(features))

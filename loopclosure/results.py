@@ -51,6 +51,14 @@ class Check(NamedTuple):
     threshold: float | None
 
 
+class Diagnosis(NamedTuple):
+    """A fault in the set-up or the odometry. `message` says what was measured, and which setting mends it."""
+
+    code: str
+    message: str
+    value: float | None = None
+
+
 @dataclass(frozen=True)
 class Candidate:
     """A stored keyframe that was compared with the query."""
@@ -74,6 +82,7 @@ class Loop:
     `pose` is the query camera in the match camera's optical frame: a point moves from the one to the other as
     `scale * R @ point + t`. `information` is the inverse covariance of d in `true = pose @ Exp(d)`, in the order
     tx, ty, tz, rx, ry, rz. `body_pose` and `body_information` say the same of the two bodies.
+    `checks` are those that the pose failed: why it is not metric, or why there is none.
     """
 
     query_id: int
@@ -95,6 +104,7 @@ class Loop:
     match_camera: int = 0
     confirmed_by: str = "features"
     probability: float | None = None
+    checks: tuple[Check, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -119,6 +129,7 @@ class Result:
     the held keyframes that are now given up. `candidates` come best first. `seconds` is the time per stage.
     `pose` is the first camera in the map, `body_pose` the body, and `correction` takes odometry to the map.
     Parts of a map that no loop joins have frames of their own, and `origin` numbers the one that is meant.
+    `covariance` is that of a localised `body_pose` in the map, in the order and sense of a loop's `information`.
     """
 
     id: int | None
@@ -133,6 +144,7 @@ class Result:
     correction: np.ndarray | None = None
     origin: int | None = None
     place: Place | None = None
+    covariance: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

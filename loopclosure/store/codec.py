@@ -73,8 +73,8 @@ def _pack_matrix(matrix: np.ndarray | None) -> bytes | None:
     return None if matrix is None else _sealed(matrix.astype("<f8", copy=False).tobytes())
 
 
-def _unpack_matrix(data: bytes | None, size: int) -> Any:
-    return None if data is None else np.ndarray((size, size), "<f8", _unsealed(data)).copy()
+def _unpack_matrix(data: bytes | None, rows: int) -> Any:
+    return None if data is None else np.frombuffer(_unsealed(data), "<f8").reshape(rows, -1).copy()
 
 
 def pose_row(pose: np.ndarray | None, origin: int | None) -> Row:
@@ -89,16 +89,16 @@ def keyframe_row(keyframe: Keyframe) -> Row:
         struct.pack(f"<{len(keyframe.covisible)}q", *keyframe.covisible),
         *((None,) * 4 if odometry is None else (_pack_matrix(odometry.pose), *odometry[1:4])),
         *pose_row(keyframe.pose, keyframe.origin),
-        None if odometry is None else _pack_matrix(odometry.covariance),
+        *((None,) * 3 if odometry is None else map(_pack_matrix, odometry[4:])),
     )
 
 
 def keyframe_from(row: Row) -> Keyframe:
     covisible, odometry_pose, segment, travelled, turned, pose, origin = row[7:14]
-    covariance = _unpack_matrix(row[17], 6) if len(row) > 17 else None
     odometry = None
     if odometry_pose is not None:
-        odometry = Odometry(_unpack_matrix(odometry_pose, 4), segment, travelled, turned, covariance)
+        errors = (_unpack_matrix(data, 6) for data in row[17:])
+        odometry = Odometry(_unpack_matrix(odometry_pose, 4), segment, travelled, turned, *errors)
     keys = struct.unpack(f"<{len(covisible) // 8}q", covisible)
     return Keyframe._make((*row[:7], keys, odometry, _unpack_matrix(pose, 4), origin))
 

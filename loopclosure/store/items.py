@@ -55,8 +55,9 @@ class Observation:
 class Odometry(NamedTuple):
     """An odometry pose. A segment lasts from one reset to the next, and has the key of its first keyframe.
 
-    `travelled` and `turned` (radians) add up from the start of the segment. `covariance` is the caller's, 6x6, of the
-    step since the previous keyframe.
+    `travelled` and `turned` (radians) add up from the start of the segment, and so do the pose's errors: the random
+    `covariance`, 6x6, and the systematic `drift`, 6 x k. `step_covariance` is what the caller gave for the step since
+    the previous keyframe. Format 1 has none of the three.
     """
 
     pose: np.ndarray
@@ -64,6 +65,8 @@ class Odometry(NamedTuple):
     travelled: float
     turned: float
     covariance: np.ndarray | None = None
+    drift: np.ndarray | None = None
+    step_covariance: np.ndarray | None = None
 
 
 class Keyframe(NamedTuple):
@@ -92,8 +95,7 @@ class Keyframe(NamedTuple):
 class Link(NamedTuple):
     """A loop between two keyframe keys. Metric and similarity loops have the query body's pose in the match body.
 
-    `reach` is the distance, in the match's units, within which a loop without a translation puts the two cameras.
-    Loops that were stored in format 1 have neither that nor a `probability`.
+    A loop that was stored in format 1 has no `probability`.
     """
 
     query: int
@@ -108,7 +110,6 @@ class Link(NamedTuple):
     scale_sigma: float = 0.0
     query_camera: int = 0
     match_camera: int = 0
-    reach: float | None = None
     probability: float | None = None
 
     @property
@@ -117,12 +118,16 @@ class Link(NamedTuple):
 
 
 class Session(NamedTuple):
-    """One opening of a map that added keyframes. `up` is the odometry's up direction, if it knows gravity."""
+    """One opening of a map that added keyframes. `up` is the odometry's up direction, if it knows gravity.
+
+    `range_scale` is the factor that repairs the unit of the stored ranges.
+    """
 
     name: str | None
     rig: Rig | None
     up: tuple[float, float, float] | None = None
     monocular: bool = False
+    range_scale: float = 1.0
 
 
 class Playback(NamedTuple):

@@ -200,7 +200,7 @@ class MapReader:
                 odometry=None if odometry is None else odometry.pose,
                 odometry_reset=odometry is not None and segment not in (None, odometry.segment),
                 covisible=tuple(other.id for other in others if other is not None),
-                odometry_covariance=None if odometry is None else odometry.covariance,
+                odometry_covariance=None if odometry is None else odometry.step_covariance,
             )
             segment = segment if odometry is None else odometry.segment
 

@@ -35,7 +35,8 @@ _FORMAT_1 = (
 # Columns are only appended, and may be NULL, so that a reader takes an older file as it is.
 _FORMAT_2 = (
     "ALTER TABLE keyframes ADD COLUMN odometry_covariance BLOB",
-    "ALTER TABLE loops ADD COLUMN reach REAL",
+    "ALTER TABLE keyframes ADD COLUMN odometry_drift BLOB",
+    "ALTER TABLE keyframes ADD COLUMN step_covariance BLOB",
     "ALTER TABLE loops ADD COLUMN probability REAL",
 )
 _STEPS = (_FORMAT_1, _FORMAT_2)

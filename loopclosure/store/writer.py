@@ -62,8 +62,17 @@ class MapStore(MapReader):
     def add_session(self, number: int, session: Session) -> None:
         self._db.run("INSERT INTO sessions VALUES (?, ?)", (number, codec.pack_session(session)))
 
+    def update_session(self, number: int, session: Session) -> None:
+        self._db.run("UPDATE sessions SET description = ? WHERE number = ?", (codec.pack_session(session), number))
+
+    def split_segment(self, key: int) -> None:
+        """Start a new odometry segment at a keyframe. Its poses, and those after it, are then a frame of their own."""
+        statement = """UPDATE keyframes SET segment = ?1, origin = CASE WHEN pose IS NULL THEN origin ELSE ?1 END
+            WHERE key >= ?1 AND segment = (SELECT segment FROM keyframes WHERE key = ?1)"""
+        self._db.run(statement, (key,))
+
     def add_keyframe(self, keyframe: Keyframe, observation: Observation, records: Sequence[bytes]) -> None:
-        self._db.run(f"INSERT INTO keyframes VALUES (?{', ?' * 17})", codec.keyframe_row(keyframe))
+        self._db.run(f"INSERT INTO keyframes VALUES (?{', ?' * 19})", codec.keyframe_row(keyframe))
         for camera, (shot, record) in enumerate(zip(observation.views, records, strict=True)):
             data = codec.pack_view(shot)
             self._db.run("INSERT INTO shots VALUES (?, ?, ?)", (keyframe.key + camera, codec.checksum(data), data))
@@ -75,7 +84,7 @@ class MapStore(MapReader):
         self._db.run("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)", row)
 
     def add_link(self, link: Link) -> None:
-        self._db.run(f"INSERT INTO loops VALUES (?{', ?' * 13})", codec.link_row(link))
+        self._db.run(f"INSERT INTO loops VALUES (?{', ?' * 12})", codec.link_row(link))
 
     def attach(self, key: int, attachments: Mapping[str, bytes | None]) -> None:
         """Set a keyframe's named data, or with None delete it."""

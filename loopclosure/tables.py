@@ -51,6 +51,8 @@ class Table:
     rows: list[list[str]]
     lines: list[int]
     error: type[LoopClosureError]
+    delimiter: str | None = None  # None for white space.
+    ends_with_delimiter: bool = False
 
     @property
     def width(self) -> int:
@@ -131,8 +133,12 @@ def read_table(path: str | os.PathLike[str], error: type[LoopClosureError] = Inp
 
     The first row with a number starts the data. The line before it is the header, if it has a name for each column.
     """
-    path = Path(path)
-    lines = read_text(path, error).replace("\N{MINUS SIGN}", "-").split("\n")
+    return parse_table(read_text(Path(path), error), Path(path), error)
+
+
+def parse_table(text: str, path: Path, error: type[LoopClosureError]) -> Table:
+    """`read_table` for the text of the file at `path`."""
+    lines = text.replace("\N{MINUS SIGN}", "-").split("\n")
     content = {number: line for number, line in enumerate(lines, 1) if line.strip(' \t,;"\x1a\xa0')}
     data = {number: _uncommented(line) for number, line in content.items() if not _COMMENT.match(line)}
     delimiter = _delimiter(list(data.values()))
@@ -156,7 +162,7 @@ def read_table(path: str | os.PathLike[str], error: type[LoopClosureError] = Inp
     if len(used) < width:
         rows = [[row[column] for column in used] for row in rows]
     names = tuple(header[column] for column in used) if len(header) > used[-1] and not any(header[width:]) else ()
-    return Table(path, names, rows, numbers, error)
+    return Table(path, names, rows, numbers, error, delimiter, used[-1] + 1 < width)
 
 
 def _uncommented(line: str) -> str:

@@ -14,7 +14,7 @@ from evo.core.geometry import umeyama_alignment
 
 from loopclosure import LoopDetector, PoseKind, synthetic
 from loopclosure.camera import Fisheye, Rig
-from loopclosure.camera.rig import side_by_side
+from loopclosure.camera.rig import rectified_pair
 from loopclosure.camera.rigid import inverse
 from loopclosure.config.recording import SourceConfig
 from loopclosure.evaluation.detections import Detections
@@ -69,7 +69,7 @@ def rendered() -> Iterator[Case]:
     walk = synthetic.two_laps()
     truth, images, odometry = from_labels(walk.truth()), walk.images(), walk.odometry()
     sensors = {"depth": walk.depth, "right": walk.right, "odometry": odometry.__getitem__}
-    rig: Rig = side_by_side(walk.camera, walk.camera, 0.12)
+    rig: Rig = rectified_pair(walk.camera, walk.camera, 0.12)
     for given in (("depth", "odometry"), ("right",), ("odometry",), ()):
         frames = (
             {"frame": image} | {name: sensors[name](index) for name in given} for index, image in enumerate(images)

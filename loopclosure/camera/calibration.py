@@ -1,69 +1,65 @@
-"""Calibration files, recognised by their content."""
+"""All that a calibration file says, and which of its cameras took a stream of images."""
 
-import os
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-from loopclosure.camera import kalibr, kitti, ros, slam_settings
-from loopclosure.camera.entries import Entries, parse_yaml
 from loopclosure.camera.rig import Rig
 from loopclosure.errors import CalibrationError
-from loopclosure.tables import read_text
 
-MAX_FILE_BYTES = 262_144
+_MOST_TIME_OFFSET = 1e9  # Seconds, so that stamps stay within 64 bits.
+_NUMBERED = re.compile(r"(?:cam|image_0?)(\d)")
+_SECOND_CAMERA = ("right", "infra2", "fisheye2")
 
 
-def load_calibration(
-    path: str | os.PathLike[str], rectified: bool | None = None, size: Sequence[int] | None = None
-) -> Rig:
-    """The cameras of a ROS, Kalibr, EuRoC, KITTI, ORB-SLAM, stella_vslam or VINS file.
+@dataclass(frozen=True)
+class Calibration:
+    """`topics` and `time_offsets` have an item for each camera, if the format has them.
 
-    Some files describe both the raw and the rectified images. They give the raw cameras unless `rectified`,
-    except KITTI's, which go by the images' (width, height) in `size` and else give the rectified ones.
+    A time offset is the seconds to add to an image's stamp to get the time on the body's clock.
+    `depth_scale` is the depth units per metre that the file states, and `notes` say what of it is not used.
     """
-    path = Path(path)
-    text = read_text(path, CalibrationError, MAX_FILE_BYTES)
-    try:
-        if re.search(r"(?mi)^[ \t]*(P0|P_rect_00|K_00)[ \t]*:", text):
-            return kitti.read_kitti(text, rectified, size)
-        if re.search(r"(?mi)^[ \t]*\[image\]", text):
-            return ros.read_ini(text, bool(rectified))
-        return _read_entries(parse_yaml(text), path.parent, bool(rectified))
-    except CalibrationError as error:
-        raise CalibrationError(f"{path}: {error}") from None
+
+    rig: Rig
+    topics: Sequence[str] = ()
+    time_offsets: Sequence[float] = ()
+    depth_scale: float | None = None
+    notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if any(abs(offset) > _MOST_TIME_OFFSET for offset in self.time_offsets):
+            raise CalibrationError(f"a time offset must be within {_MOST_TIME_OFFSET:g} seconds")
+
+    def camera_of(self, stream: str) -> int | None:
+        """The camera that a topic or a folder is named for; None if the name does not tell."""
+        parts = _parts(stream)
+        if any(self.topics):
+            own = [_parts(topic) for topic in self.topics]
+            # What all the cameras' topics share tells none from another.
+            shared = set.intersection(*map(set, own))
+            scores = [len((set(topic) - shared) & set(parts)) for topic in own]
+            if max(scores) and scores.count(max(scores)) == 1:
+                return scores.index(max(scores))
+        for part in reversed(parts):
+            if (numbered := _NUMBERED.fullmatch(part)) and int(numbered[1]) < len(self.rig):
+                return int(numbered[1])
+            if len(self.rig) > 1 and (part == "left" or part in _SECOND_CAMERA):
+                return int(part != "left")
+        return None
+
+    def starting_with(self, first: int, second: int | None = None) -> Calibration:
+        """That of one camera and its stereo partner: `second`, or else the next one, if there is one."""
+        second = first + 1 if second in (None, first) else second
+        chosen = [index for index in (first, second) if index is not None and index < len(self.rig)]
+        return replace(
+            self,
+            rig=self.rig.select(*chosen),
+            topics=self.topics and [self.topics[index] for index in chosen],
+            time_offsets=self.time_offsets and [self.time_offsets[index] for index in chosen],
+        )
 
 
-def stated_depth_scale(path: Path) -> float | None:
-    """The depth units per metre in a SLAM system's settings file."""
-    text = read_text(path, CalibrationError, MAX_FILE_BYTES)
-    found = re.search(r"(?mi)^[\w. ]*depthmap_?factor *: *(\d+\.?\d*)", text)
-    return float(found[1]) if found else None
-
-
-def _read_entries(entries: Entries, folder: Path, rectified: bool) -> Rig:
-    if "cam0" in entries:
-        return kalibr.read_chain(entries)
-    if "intrinsics" in entries:
-        return Rig([kalibr.read_camera(entries)])
-    if "model_type" in entries:
-        return slam_settings.read_vins(entries)
-    if "cam0_calib" in entries:
-        return _read_vins_fusion(entries, folder)
-    if "Camera" in entries or "Camera.model" in entries:
-        return slam_settings.read_stella(entries, rectified)
-    if "Camera.fx" in entries or "Camera1.fx" in entries:
-        return slam_settings.read_orb_slam(entries, rectified)
-    if "camera_matrix" in entries or "K" in entries:
-        return ros.read_yaml(entries, rectified)
-    raise CalibrationError("not a ROS, Kalibr, EuRoC, KITTI, ORB-SLAM, stella_vslam or VINS calibration")
-
-
-def _read_vins_fusion(entries: Entries, folder: Path) -> Rig:
-    """Its settings hold the cameras' poses, and name a file beside them for each camera."""
-    cameras = []
-    for number in range(2 if entries.number("num_of_cam", 1) > 1 else 1):
-        text = read_text(folder / entries.text(f"cam{number}_calib", lower=False), CalibrationError, MAX_FILE_BYTES)
-        camera = slam_settings.read_vins(parse_yaml(text))[0]
-        cameras.append(camera.replace(body_T_camera=entries.pose(f"body_T_cam{number}")))
-    return Rig(cameras)
+def _parts(name: str) -> list[str]:
+    return [part for part in name.lower().split("/") if part]

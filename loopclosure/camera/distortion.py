@@ -90,6 +90,25 @@ class Equidistant:
         return np.where(radius < self._table.distorted[-1], angle - step, angle)
 
 
+def unified_points(
+    x: np.ndarray, y: np.ndarray, z: np.ndarray, alpha: float, beta: float = 1
+) -> tuple[np.ndarray, ...]:
+    """The unified projection onto the plane; NaN behind the angle at which it folds back or runs to infinity."""
+    distance = np.sqrt(beta * (x * x + y * y) + z * z)
+    horizon = min(alpha, 1 - alpha) / max(alpha, 1 - alpha)
+    ahead = np.where(z > -horizon * distance, alpha * distance + (1 - alpha) * z, np.nan)
+    return x / ahead, y / ahead
+
+
+def unified_rays(x: np.ndarray, y: np.ndarray, alpha: float, beta: float = 1) -> tuple[np.ndarray, ...]:
+    """The inverse of `unified_points`. A point outside the image circle gets the ray of its rim."""
+    squared = beta * (x * x + y * y)
+    shrink = 1 / np.maximum((2 * alpha - 1) * squared, 1)
+    squared = squared * shrink
+    root = np.sqrt(np.maximum(1 - (2 * alpha - 1) * squared, 1e-24))
+    return x * np.sqrt(shrink), y * np.sqrt(shrink), (1 - alpha**2 * squared) / (alpha * root + 1 - alpha)
+
+
 def _cubic(terms: tuple[float, float, float], x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     a, b, c = terms
     return 1 + x * (a + x * (b + x * c)), a + x * (2 * b + x * (3 * c))

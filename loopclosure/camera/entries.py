@@ -14,8 +14,12 @@ from loopclosure.camera.rigid import checked_pose
 from loopclosure.errors import CalibrationError
 
 _MAX_NUMBERS = 64
-_RADIAL_TANGENTIAL = ("plumb_bob", "rational_polynomial", "radtan", "radial-tangential", "radial_tangential", "none")
-_EQUIDISTANT = ("equidistant", "equi", "fisheye", "kannala_brandt", "kannalabrandt8")
+# RealSense projects with OpenCV's coefficients in all three of its Brown-Conrady models, whatever their names say.
+_RADIAL_TANGENTIAL = (
+    *("plumb_bob", "rational_polynomial", "radtan", "radial_tangential", "none"),
+    *("brown_conrady", "modified_brown_conrady", "inverse_brown_conrady"),
+)
+_EQUIDISTANT = ("equidistant", "equi", "fisheye", "kannala_brandt", "kannala_brandt4", "kannalabrandt8")
 
 
 class Entries:
@@ -41,6 +45,12 @@ class Entries:
 
     def section(self, key: str) -> Entries:
         return Entries(self._value(key), self._prefix + key)
+
+    def items(self, key: str) -> list[Entries]:
+        """A list's items, each as entries that hold it under `key`."""
+        if not isinstance(values := self._value(key), list) or not values:
+            raise CalibrationError(f"{self._prefix}{key} must be a list with an item for each camera")
+        return [Entries({key: value}) for value in values]
 
     def text(self, key: str, default: str | None = None, lower: bool = True) -> str:
         value = self._value(key) if key in self or default is None else default
@@ -79,12 +89,19 @@ class Entries:
     def size(self, width: str, height: str) -> Any:
         return self.each((width, height)) if width in self or height in self else None
 
+    def image_size(self) -> Any:
+        """Under any of its usual names; None if the file states none."""
+        if (pair := self.first_of("image_size", "imageSize")) in self:
+            return self.numbers(pair, 2)
+        return self.size(self.first_of("image_width", "width", "w"), self.first_of("image_height", "height", "h"))
+
 
 def lens_model(name: str) -> Any:
     """The model for the name of a distortion."""
-    if name in _RADIAL_TANGENTIAL:
+    spelling = re.sub("[ -]", "_", name)
+    if spelling in _RADIAL_TANGENTIAL:
         return Pinhole
-    if name in _EQUIDISTANT:
+    if spelling in _EQUIDISTANT:
         return Fisheye
     raise unknown_model(name, (*_RADIAL_TANGENTIAL[:3], *_EQUIDISTANT[:1]))
 
@@ -100,8 +117,30 @@ def from_matrix(matrix: np.ndarray, model: Any = Pinhole, distortion: Any = (), 
     return model(matrix[0, 0], matrix[1, 1], matrix[0, 2], matrix[1, 2], distortion, size)
 
 
-def parse_yaml(text: str) -> Entries:
-    """YAML, also as OpenCV bends it. Every scalar stays a string and every tag is ignored."""
+def parse_entries(text: str) -> Entries:
+    """YAML, JSON or OpenCV's XML. Every scalar stays a string."""
+    try:
+        return Entries(_parse_xml(text) if text.lstrip().startswith("<") else _parse_yaml(text))
+    except RecursionError:
+        raise CalibrationError("nested too deeply") from None
+
+
+def _parse_xml(text: str) -> Any:
+    from xml.etree import ElementTree
+
+    def content(element: ElementTree.Element) -> Any:
+        return {child.tag: content(child) for child in element} or (element.text or "").strip().strip('"')
+
+    if "<!ENTITY" in text:
+        raise CalibrationError("it declares XML entities, which OpenCV never writes")
+    try:
+        return content(ElementTree.fromstring(text.strip().replace("\xa0", " ")))
+    except ElementTree.ParseError as error:
+        raise CalibrationError(f"not valid XML: {error}") from None
+
+
+def _parse_yaml(text: str) -> Any:
+    """Also as OpenCV bends it, and JSON, which is a part of it. Every tag is ignored."""
     import yaml
 
     class Loader(yaml.BaseLoader):
@@ -116,11 +155,9 @@ def parse_yaml(text: str) -> Entries:
     text = re.sub(r"(?m)^ *%YAML.*$", "", text.replace("\xa0", " ").expandtabs(4))
     text = re.sub(r"(?m)^( *[A-Za-z][\w.]*):(?=\S)", r"\1: ", text)
     try:
-        return Entries(next((document for document in yaml.load_all(text, Loader) if document), None))
+        return next((document for document in yaml.load_all(text, Loader) if document), None)
     except yaml.YAMLError as error:
-        raise CalibrationError("not valid YAML: " + " ".join(str(error).split())) from None
-    except RecursionError:
-        raise CalibrationError("nested too deeply") from None
+        raise CalibrationError("not valid YAML or JSON: " + " ".join(str(error).split())) from None
 
 
 def _same_text(first: Any, second: Any) -> bool:

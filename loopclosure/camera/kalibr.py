@@ -5,21 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from loopclosure.camera.calibration import Calibration
 from loopclosure.camera.entries import Entries, lens_model, unknown_model
-from loopclosure.camera.models import Camera, Omni, Pinhole
+from loopclosure.camera.models import Camera, DoubleSphere, ExtendedUnified, Omni, Pinhole
 from loopclosure.camera.rig import Rig
 from loopclosure.camera.rigid import inverse
 
+_UNDISTORTED: dict[str, Any] = {"ds": DoubleSphere, "eucm": ExtendedUnified}
 
-def read_chain(entries: Entries) -> Rig:
+
+def read_chain(entries: Entries) -> Calibration:
     sections = [entries.section(name) for name in takewhile(entries.__contains__, map("cam{}".format, count()))]
-    cameras = [read_camera(section) for section in sections]
-    if not all("T_cn_cnm1" in section for section in sections[1:]):
-        return Rig(cameras)
-    poses = [np.eye(4)]
-    for section in sections[1:]:
-        poses.append(poses[-1] @ inverse(section.pose("T_cn_cnm1")))
-    return Rig(cameras, poses)
+    poses = None
+    if all("T_cn_cnm1" in section for section in sections[1:]):
+        poses = [np.eye(4)]
+        for section in sections[1:]:
+            poses.append(poses[-1] @ inverse(section.pose("T_cn_cnm1")))
+    return Calibration(
+        Rig([read_camera(section) for section in sections], poses),
+        [section.text("rostopic", "", lower=False) for section in sections],
+        [section.number("timeshift_cam_imu", 0) for section in sections],
+    )
 
 
 def read_camera(entries: Entries) -> Camera:
@@ -29,8 +35,13 @@ def read_camera(entries: Entries) -> Camera:
         rest["distortion"] = entries.numbers(entries.first_of("distortion_coeffs", "distortion_coefficients"))
     if projection == "pinhole":
         return lens_model(lens)(*entries.numbers("intrinsics", 4), **rest)
+    if projection in _UNDISTORTED:
+        if any(rest.pop("distortion", ())):
+            raise unknown_model(f"{projection}-{lens}", [f"{projection}-none"])
+        values = entries.numbers("intrinsics", 6)
+        return _UNDISTORTED[projection](*values[2:], *values[:2], **rest)
     if projection != "omni":
-        raise unknown_model(projection, ("pinhole", "omni"))
+        raise unknown_model(projection, ("pinhole", "omni", *_UNDISTORTED))
     if lens_model(lens) is not Pinhole:
         raise unknown_model(f"omni-{lens}", ("omni-radtan", "omni-none"))
     xi, fx, fy, cx, cy = entries.numbers("intrinsics", 5)

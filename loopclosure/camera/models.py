@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from loopclosure.camera.distortion import Equidistant, RadialTangential
+from loopclosure.camera.distortion import Equidistant, RadialTangential, unified_points, unified_rays
 from loopclosure.camera.rigid import checked_pose
 from loopclosure.errors import CalibrationError, InputError
 
@@ -85,21 +85,20 @@ class _Central(Camera):
     fy: float
     cx: float
     cy: float
-    _coefficient_counts: ClassVar[tuple[int, ...]]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         fx, fy, cx, cy = finite_numbers((self.fx, self.fy, self.cx, self.cy), "fx, fy, cx and cy")
         if min(fx, fy) <= 0:
             raise CalibrationError(f"focal lengths must be positive, not {fx:g} and {fy:g}")
-        distortion = finite_numbers(self.__dict__["distortion"], "the distortion")
-        most = self._coefficient_counts[-1]
-        if not any(distortion[most:]):
-            distortion = distortion[:most]
-        if len(distortion) not in self._coefficient_counts:
-            counts = ", ".join(map(str, self._coefficient_counts))
-            raise CalibrationError(f"the {self.model} model takes {counts} distortion values, not {len(distortion)}")
-        self.__dict__.update(fx=fx, fy=fy, cx=cx, cy=cy, distortion=distortion)
+        self.__dict__.update(fx=fx, fy=fy, cx=cx, cy=cy)
+
+    def _check_parameter(self, name: str, low: float, high: float = math.inf) -> None:
+        (value,) = finite_numbers([getattr(self, name)], name)
+        if not low <= value <= high:
+            limits = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+            raise CalibrationError(f"{name} of the {self.model} model must be {limits}, but is {value:g}")
+        self.__dict__[name] = value
 
     @property
     def focal(self) -> float:
@@ -119,8 +118,25 @@ class _Central(Camera):
         return self.fx * x + self.cx, self.fy * y + self.cy
 
 
+class _Distorted(_Central):
+    """A model with a list of distortion coefficients."""
+
+    _coefficient_counts: ClassVar[tuple[int, ...]]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        distortion = finite_numbers(self.__dict__["distortion"], "the distortion")
+        most = self._coefficient_counts[-1]
+        if not any(distortion[most:]):
+            distortion = distortion[:most]
+        if len(distortion) not in self._coefficient_counts:
+            counts = ", ".join(map(str, self._coefficient_counts))
+            raise CalibrationError(f"the {self.model} model takes {counts} distortion values, not {len(distortion)}")
+        self.__dict__["distortion"] = distortion
+
+
 @dataclass(frozen=True, eq=False)
-class Pinhole(_Central):
+class Pinhole(_Distorted):
     """OpenCV's standard model. `distortion` is k1, k2[, p1, p2[, k3[, k4, k5, k6]]]."""
 
     distortion: Sequence[float] = ()
@@ -142,7 +158,7 @@ class Pinhole(_Central):
 
 
 @dataclass(frozen=True, eq=False)
-class Fisheye(_Central):
+class Fisheye(_Distorted):
     """The equidistant model of `cv2.fisheye`, also beyond 180 degrees. `distortion` is k1, k2, k3, k4."""
 
     distortion: Sequence[float] = ()
@@ -168,7 +184,7 @@ class Fisheye(_Central):
 
 
 @dataclass(frozen=True, eq=False)
-class Omni(_Central):
+class Omni(_Distorted):
     """Mei's unified model, with mirror parameter `xi`. `distortion` is k1, k2, p1, p2."""
 
     xi: float
@@ -180,9 +196,7 @@ class Omni(_Central):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.__dict__["xi"] = finite_numbers([self.xi], "xi")[0]
-        if self.xi < 0:
-            raise CalibrationError(f"xi must not be negative, but is {self.xi:g}")
+        self._check_parameter("xi", 0)
 
     @cached_property
     def _lens(self) -> RadialTangential:
@@ -203,6 +217,57 @@ class Omni(_Central):
         horizon = self.xi if self.xi <= 1 else 1 / self.xi
         ahead = np.where(z > -horizon * distance, z + self.xi * distance, np.nan)
         return self._lens.distort(x / ahead, y / ahead)
+
+
+@dataclass(frozen=True, eq=False)
+class ExtendedUnified(_Central):
+    """Khomutenko's extended unified model (EUCM). With `beta` 1 it is the unified model in Basalt's form."""
+
+    alpha: float
+    beta: float = 1.0
+    size: tuple[int, int] | None = None
+    body_T_camera: np.ndarray | None = None
+    model = "extended_unified"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_parameter("alpha", 0, 1)
+        self._check_parameter("beta", 1e-6)
+
+    def _from_plane(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        return unified_rays(x, y, self.alpha, self.beta)
+
+    def _to_plane(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, ...]:
+        return unified_points(x, y, z, self.alpha, self.beta)
+
+
+@dataclass(frozen=True, eq=False)
+class DoubleSphere(_Central):
+    """Usenko's double-sphere model: the unified model, seen from `xi` behind the centre of the unit sphere."""
+
+    xi: float
+    alpha: float
+    size: tuple[int, int] | None = None
+    body_T_camera: np.ndarray | None = None
+    model = "double_sphere"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_parameter("xi", -0.999, 1)
+        self._check_parameter("alpha", 0, 1)
+
+    @property
+    def focal(self) -> float:
+        return super().focal / (1 + self.xi)
+
+    def _from_plane(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        x, y, z = unified_rays(x, y, self.alpha)
+        squared = x * x + y * y
+        lift = (z * self.xi + np.sqrt(z * z + (1 - self.xi**2) * squared)) / (z * z + squared)
+        return lift * x, lift * y, lift * z - self.xi
+
+    def _to_plane(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, ...]:
+        return unified_points(x, y, z + self.xi * np.sqrt(x * x + y * y + z * z), self.alpha)
 
 
 @dataclass(frozen=True, eq=False)

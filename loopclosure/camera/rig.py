@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from loopclosure.camera.models import Camera, Equirectangular, Fisheye, Omni, Pinhole
+from loopclosure.camera.models import Camera, DoubleSphere, Equirectangular, ExtendedUnified, Fisheye, Omni, Pinhole
 from loopclosure.camera.rigid import checked_pose, inverse
 from loopclosure.errors import CalibrationError
 
-_MODELS: dict[str, Any] = {model.model: model for model in (Pinhole, Fisheye, Omni, Equirectangular)}
+_MODELS: dict[str, Any] = {
+    model.model: model for model in (Pinhole, Fisheye, Omni, ExtendedUnified, DoubleSphere, Equirectangular)
+}
 
 
 class Rig:
@@ -44,8 +46,16 @@ class Rig:
 
     def select(self, *indices: int) -> Rig:
         """The rig of some of the cameras, in that order."""
-        origin = inverse(self.first_T_cameras[indices[0]])
-        return Rig([self[index] for index in indices], [origin @ self.first_T_cameras[index] for index in indices])
+        first = self.first_T_cameras[indices[0]]
+        rig = Rig([self[index] for index in indices], [inverse(first) @ self.first_T_cameras[at] for at in indices])
+        is_mount_lost = rig.body_T_camera is None and self.body_T_camera is not None
+        return rig.mounted(self.body_T_camera @ first) if is_mount_lost else rig
+
+    def mounted(self, body_T_first: np.ndarray | None) -> Rig:
+        """The same cameras with the first at that pose on the body, or on no body."""
+        poses = self.first_T_cameras
+        mounts = [None if body_T_first is None else body_T_first @ pose for pose in poses]
+        return Rig([camera.replace(body_T_camera=mount) for camera, mount in zip(self, mounts, strict=True)], poses)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -70,10 +80,10 @@ class Rig:
         return f"Rig({list(self.cameras)})"
 
 
-def side_by_side(left: Camera, right: Camera, baseline: float) -> Rig:
-    """A rectified stereo pair."""
+def rectified_pair(left: Camera, right: Camera, baseline: float, drop: float = 0) -> Rig:
+    """Two cameras that face the same way, the second `baseline` metres to the right and `drop` below."""
     left_T_right = np.eye(4)
-    left_T_right[0, 3] = baseline
+    left_T_right[:2, 3] = baseline, drop
     return Rig([left, right], [np.eye(4), left_T_right])
 
 

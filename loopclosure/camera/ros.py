@@ -10,12 +10,14 @@ import numpy as np
 
 from loopclosure.camera.entries import Entries, from_matrix, lens_model
 from loopclosure.camera.models import Camera
-from loopclosure.camera.rig import Rig, side_by_side
+from loopclosure.camera.rig import Rig, rectified_pair
 from loopclosure.errors import CalibrationError
+
+MATRIX_KEYS = ("camera_matrix", "K", "cameraMatrix", "mtx")
 
 
 @dataclass(frozen=True)
-class Info:
+class RosCamera:
     """What ROS keeps about one camera: the raw image's model, and the rectified image's."""
 
     size: Any
@@ -31,16 +33,17 @@ class Info:
         return from_matrix(self.matrix, lens_model(self.distortion_model or "plumb_bob"), self.distortion, self.size)
 
     @property
-    def offset(self) -> float:
-        """Metres to the right of the stereo pair's left camera."""
-        return float(-self.projection[0, 3] / self.projection[0, 0]) if self.projection[0, 0] else 0.0
+    def offset(self) -> np.ndarray:
+        """Metres to the right of and below the stereo pair's first camera."""
+        focal = self.projection.diagonal()[:2]
+        return -self.projection[:2, 3] / np.where(focal, focal, np.inf)
 
 
-def stereo_rig(left: Info, right: Info, rectified: bool) -> Rig | None:
+def stereo_rig(left: RosCamera, right: RosCamera, rectified: bool) -> Rig | None:
     """None if the projection matrices hold no baseline."""
-    if left.offset == right.offset:
+    if (left.offset == right.offset).all():
         return None
-    rig = side_by_side(left.camera(rectified), right.camera(rectified), right.offset - left.offset)
+    rig = rectified_pair(left.camera(rectified), right.camera(rectified), *(right.offset - left.offset))
     if rectified:
         return rig
     turns = np.eye(4), np.eye(4)
@@ -64,15 +67,17 @@ def rig_from_infos(left: Any, right: Any, rectified: bool = False) -> Rig | None
     return stereo_rig(_from_message(left), _from_message(right), rectified)
 
 
-def _from_message(message: Any) -> Info:
+def _from_message(message: Any) -> RosCamera:
     matrix, distortion, rectification, projection = (
         np.array(getattr(message, name if hasattr(message, name) else name.lower()), float) for name in "KDRP"
     )
+    if (matrix.size, rectification.size, projection.size) != (9, 9, 12):
+        raise CalibrationError("K, R and P must hold 9, 9 and 12 numbers")
     # The calibration is for the whole sensor; the images are its region of interest, binned.
     roi, across, down = message.roi, message.binning_x or 1, message.binning_y or 1
     crop = np.array([[1 / across, 0, -roi.x_offset / across], [0, 1 / down, -roi.y_offset / down], [0, 0, 1]])
     size = (roi.width or message.width) // across, (roi.height or message.height) // down
-    return Info(
+    return RosCamera(
         size if all(size) else None,
         crop @ matrix.reshape(3, 3),
         message.distortion_model.strip().lower(),
@@ -82,10 +87,10 @@ def _from_message(message: Any) -> Info:
     )
 
 
-def info_from_entries(entries: Entries, size: Any, model: str, keys: tuple[str, str, str, str]) -> Info:
+def info_from_entries(entries: Entries, size: Any, model: str, keys: tuple[str, str, str, str]) -> RosCamera:
     """`keys` name the camera matrix, the distortion, the rectification and the projection."""
     matrix, distortion, rectification, projection = keys
-    info = Info(
+    info = RosCamera(
         size,
         entries.matrix(matrix, 3, 3),
         model,
@@ -100,16 +105,15 @@ def info_from_entries(entries: Entries, size: Any, model: str, keys: tuple[str, 
 
 def read_yaml(entries: Entries, rectified: bool) -> Rig:
     """camera_calibration's file, an echoed `CameraInfo`, or the output of OpenCV's calibration samples."""
-    size = entries.size(entries.first_of("image_width", "width"), entries.first_of("image_height", "height"))
     keys = (
-        entries.first_of("camera_matrix", "K"),
-        entries.first_of("distortion_coefficients", "D"),
+        entries.first_of(*MATRIX_KEYS),
+        entries.first_of("distortion_coefficients", "D", "distCoeffs", "dist_coeffs", "dist_coeff", "dist"),
         entries.first_of("rectification_matrix", "R"),
         entries.first_of("projection_matrix", "P"),
     )
-    unnamed = "fisheye" if entries.number("fisheye_model", 0) else "plumb_bob"
+    unnamed = "fisheye" if entries.text("fisheye_model", "0") in ("1", "true") else "plumb_bob"
     model = entries.text(entries.first_of("distortion_model", "camera_model"), unnamed)
-    return Rig([info_from_entries(entries, size, model, keys).camera(rectified)])
+    return Rig([info_from_entries(entries, entries.image_size(), model, keys).camera(rectified)])
 
 
 def read_ini(text: str, rectified: bool) -> Rig:

@@ -1,12 +1,15 @@
 """The cameras in the settings files of ORB-SLAM 2 and 3, stella_vslam and VINS."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from loopclosure.camera.calibration import Calibration
 from loopclosure.camera.entries import Entries, unknown_model
 from loopclosure.camera.models import Camera, Equirectangular, Fisheye, Omni, Pinhole
-from loopclosure.camera.rig import Rig, side_by_side
+from loopclosure.camera.pose_algebra import pose_of
+from loopclosure.camera.rig import Rig, rectified_pair
 from loopclosure.camera.ros import info_from_entries, stereo_rig
 
 _PERSPECTIVE = (Pinhole, ("k1", "k2", "p1", "p2", "k3"))
@@ -16,6 +19,7 @@ _STELLA_MODELS = {"perspective": _PERSPECTIVE, "fisheye": _FISHEYE}
 
 
 def read_orb_slam(entries: Entries, rectified: bool) -> Rig:
+    mount = entries.first_of("IMU.T_b_c1", "Tbc")
     if "LEFT.K" in entries:
         left, right = (
             info_from_entries(
@@ -26,10 +30,13 @@ def read_orb_slam(entries: Entries, rectified: bool) -> Rig:
             )
             for side in ("LEFT", "RIGHT")
         )
-        return stereo_rig(left, right, rectified) or Rig([left.camera(rectified)])
+        rig = stereo_rig(left, right, rectified) or Rig([left.camera(rectified)])
+        # The stated mount is the raw camera's, and rectifying turns that.
+        turn = pose_of(left.rectification.T if rectified else np.eye(3), 0)
+        return rig.mounted(entries.pose(mount) @ turn) if mount in entries else rig
     kind, size = entries.text("Camera.type", "pinhole"), entries.size("Camera.width", "Camera.height")
     camera = _camera(entries, "Camera1." if "Camera1.fx" in entries else "Camera.", kind, _ORB_SLAM_MODELS, size)
-    if (mount := entries.first_of("IMU.T_b_c1", "Tbc")) in entries:
+    if mount in entries:
         camera = camera.replace(body_T_camera=entries.pose(mount))
     if (stereo := entries.first_of("Stereo.T_c1_c2", "Tlr")) in entries:
         second = _camera(entries, "Camera2.", kind, _ORB_SLAM_MODELS, size)
@@ -37,7 +44,7 @@ def read_orb_slam(entries: Entries, rectified: bool) -> Rig:
     # An RGB-D file also has a baseline, but only a virtual one.
     is_rgbd = entries.first_of("DepthMapFactor", "RGBD.DepthMapFactor") in entries
     baseline = entries.number("Stereo.b", entries.number("Camera.bf", 0) / camera.to_dict()["fx"])
-    return side_by_side(camera, camera, baseline) if baseline and not is_rgbd else Rig([camera])
+    return rectified_pair(camera, camera, baseline) if baseline and not is_rgbd else Rig([camera])
 
 
 def read_stella(entries: Entries, rectified: bool) -> Rig:
@@ -49,7 +56,7 @@ def read_stella(entries: Entries, rectified: bool) -> Rig:
     camera = _camera(section, prefix, kind, _STELLA_MODELS, size)
     if section.text(prefix + "setup", "") != "stereo":
         return Rig([camera])
-    rig = side_by_side(camera, camera, section.number(prefix + "focal_x_baseline") / section.number(prefix + "fx"))
+    rig = rectified_pair(camera, camera, section.number(prefix + "focal_x_baseline") / section.number(prefix + "fx"))
     rectifier, prefix = (
         (entries.section("StereoRectifier"), "") if "StereoRectifier" in entries else (entries, "StereoRectifier.")
     )
@@ -91,8 +98,23 @@ def read_vins(entries: Entries) -> Rig:
             fx, fy, cx, cy = projection.each(("fx", "fy", "cx", "cy"))
             distortion += lens.each(("k3", "k4", "k5", "k6")) if kind == "pinhole_full" else []
             camera = Pinhole(fx, fy, cx, cy, distortion, size)
-    # With estimate_extrinsic at 2, VINS ignores the stated pose.
-    if "extrinsicRotation" in entries and entries.number("estimate_extrinsic", 0) != 2:
+    if "extrinsicRotation" in entries and _states_mount(entries):
         pose = np.hstack((entries.matrix("extrinsicRotation", 3, 3), entries.matrix("extrinsicTranslation", 3, 1)))
         camera = camera.replace(body_T_camera=pose)
     return Rig([camera])
+
+
+def read_vins_fusion(entries: Entries, beside: Callable[[str], Entries]) -> Calibration:
+    """Its settings hold the cameras' poses, and name a file `beside` them for each camera."""
+    numbers = range(2 if entries.number("num_of_cam", 1) > 1 else 1)
+    cameras = [read_vins(beside(entries.text(f"cam{number}_calib", lower=False)))[0] for number in numbers]
+    topics = [entries.text(f"image{number}_topic", "", lower=False) for number in numbers]
+    if not _states_mount(entries) and (len(cameras) == 1 or "body_T_cam0" not in entries):
+        return Calibration(Rig(cameras[:1]), topics[:1])
+    rig = Rig([cameras[number].replace(body_T_camera=entries.pose(f"body_T_cam{number}")) for number in numbers])
+    return Calibration(rig if _states_mount(entries) else rig.mounted(None), topics)
+
+
+def _states_mount(entries: Entries) -> bool:
+    """With estimate_extrinsic at 2, VINS ignores the pose in the file, so people leave any there."""
+    return entries.number("estimate_extrinsic", 0) != 2

@@ -19,6 +19,8 @@ class Packet:
     depth: Loader | None = None
     right: Loader | None = None
     odometry: np.ndarray | None = None
+    odometry_covariance: np.ndarray | None = None
+    landmarks: Loader | None = None
 
 
 @dataclass
@@ -35,3 +37,5 @@ class Frame:
     depth: np.ndarray | None = None
     right: np.ndarray | None = None
     odometry: np.ndarray | None = None
+    odometry_covariance: np.ndarray | None = None
+    landmarks: np.ndarray | None = None

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from loopclosure.camera import Camera, Rig, load_calibration
-from loopclosure.camera.calibration import stated_depth_scale
+from loopclosure.camera.formats import read_calibration
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import CalibrationError, SourceError
 from loopclosure.sources.attachments import NONE, Attachments
@@ -185,7 +185,7 @@ class Source(Findings, ABC):
 
     def _depth_scale(self, default: float = MILLIMETRES) -> float:
         scale, calibration = self.options.depth_scale or default, self.options.camera
-        stated = calibration and not self.options.depth_scale and stated_depth_scale(Path(calibration))
+        stated = calibration and not self.options.depth_scale and read_calibration(Path(calibration)).depth_scale
         if stated and stated not in (scale, 1):
             self.warn(f"depth is read as {scale:g} units a metre, but {calibration} says {stated:g}; see --depth-scale")
         return scale

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -6,7 +7,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from loopclosure.camera import Equirectangular, Fisheye, Omni, Pinhole, load_calibration
+from loopclosure.camera import DoubleSphere, Equirectangular, ExtendedUnified, Fisheye, Omni, Pinhole, load_calibration
+from loopclosure.camera.formats import read_calibration
 from loopclosure.camera.ros import camera_from_info, rig_from_infos
 from loopclosure.errors import CalibrationError
 from tests.sources.bagging import messages_for
@@ -69,6 +71,15 @@ KITTI_RAW = "".join(
     f"R_0{i}: {EYE}\nT_0{i}: {-0.1 * i} 0 0\nS_rect_0{i}: 640 480\nP_rect_0{i}: {P.format(-38 * i)}\n"
     for i in range(2)
 ).replace(",", "")
+BARE = [
+    "400 0 320\n0 401 240\n0 0 1\n",
+    "# K: the colour camera\n400,0;0;320\n0;401,0;240\n0;0;1\n",
+    "[[400.   0. 320.]\n [  0. 401. 240.]\n [  0.   0.   1.]]\n",
+    "[[400, 0, 320], [0, 401, 240], [0, 0, 1]]",
+    "400 0 320 0\n0 401 240 0\n0 0 1 0\n0 0 0 1\n",
+    K,
+    "fx,fy,cx,cy\n400,401,320,240\n",
+]
 MONO = [
     (ros("plumb_bob"), PINHOLE),
     (
@@ -82,6 +93,17 @@ MONO = [
     (kalibr(), PINHOLE),
     (kalibr(lens="equidistant"), FISHEYE),
     (kalibr(model="omni"), OMNI),
+    (kalibr(model="ds", lens="none").replace("[400", "[-0.2, 0.6, 400"), DoubleSphere(*INTRINSICS, -0.2, 0.6, SIZE)),
+    (kalibr(model="eucm", lens="none").replace("[400", "[0.6, 1.1, 400"), ExtendedUnified(*INTRINSICS, 0.6, 1.1, SIZE)),
+    (ros("Inverse Brown Conrady"), PINHOLE),
+    (ros("Kannala Brandt4", D + ", 0"), FISHEYE),
+    ("# Camera list: one a line\n1 OPENCV 640 480 400 401 320.5 240.5 -0.2 0.05 1e-05 0.002\n", PINHOLE),
+    ("7,OPENCV_FISHEYE,640,480,400,401,320.5,240.5,-0.2,0.05,1e-05,0.002\n", FISHEYE),
+    ("1\tSIMPLE_RADIAL 640 480 400 320.5 240.5 -0.2\n" * 2, Pinhole(400, 400, 320, 240, (-0.2, 0, 0, 0), SIZE)),
+    ("1 EUCM 640 480 400 401 320.5 240.5 0.6 1.1\n", ExtendedUnified(*INTRINSICS, 0.6, 1.1, SIZE)),
+    *((text, Pinhole(*INTRINSICS)) for text in BARE),
+    ("400 401 320 240 -0.2 0.05 1e-05 0.002 0\n", PINHOLE5.replace(size=None)),
+    ('{"camera":{"w":640,"h":480,"fx":400,"fy":401,"cx":320,"cy":240}}', Pinhole(*INTRINSICS, (), SIZE)),
     (ORB_SLAM + keys("Camera.", RADIAL) + "Camera.bf: 40\nDepthMapFactor: 5000\n", PINHOLE5),
     (ORB_SLAM + 'Camera.type: "KannalaBrandt8"\n' + keys("Camera1.", ANGULAR), FISHEYE),
     (STELLA.format("perspective") + keys("  ", RADIAL), PINHOLE5),
@@ -155,19 +177,108 @@ def test_stereo_files_put_the_second_camera_to_the_right(text, options, camera, 
     assert rig.body_T_camera is None or rig.body_T_camera[0, 3] == 1
 
 
-def test_a_file_written_by_opencv(tmp_path):
-    file = cv2.FileStorage(str(tmp_path / "camera.yml"), cv2.FILE_STORAGE_WRITE)
-    file.write("camera_matrix", np.array([[400.0, 0, 320], [0, 401, 240], [0, 0, 1]]))
-    file.write("distortion_coefficients", np.array([LENS]))
+MATRIX = np.array([[400.0, 0, 320], [0, 401, 240], [0, 0, 1]])
+
+
+def write_with_opencv(path, **values):
+    file = cv2.FileStorage(str(path), cv2.FILE_STORAGE_WRITE)
+    for key, value in values.items():
+        file.write(key, value)
     file.release()
-    assert load_calibration(tmp_path / "camera.yml")[0] == PINHOLE.replace(size=None)
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["yml", "xml", "json"])
+@pytest.mark.parametrize("names", [("camera_matrix", "distortion_coefficients"), ("cameraMatrix", "distCoeffs")])
+def test_a_file_written_by_opencv(suffix, names, tmp_path):
+    values = dict(zip(names, (MATRIX, np.array([LENS])), strict=True))
+    path = write_with_opencv(tmp_path / f"camera.{suffix}", image_width=640, image_height=480, **values)
+    assert load_calibration(path)[0] == PINHOLE
+
+
+def test_opencvs_stereo_files(tmp_path, caplog):
+    lens, turn = np.array([LENS]), Rotation.from_rotvec((0.02, -0.05, 0.01)).as_matrix()
+    step = np.array([[-0.1], [0.004], [0.01]])
+    path = write_with_opencv(tmp_path / "intrinsics.yml", M1=MATRIX, D1=lens, M2=MATRIX, D2=lens)
+    assert load_calibration(path).cameras == (PINHOLE.replace(size=None),)
+    assert "extrinsics.yml" in caplog.text
+    rectifying = cv2.stereoRectify(MATRIX, lens, MATRIX, lens, SIZE, turn, step)
+    rectified = dict(zip(("R1", "R2", "P1", "P2"), rectifying, strict=False))
+    write_with_opencv(tmp_path / "extrinsics.yml", R=turn, T=step, **rectified)
+    assert np.allclose(np.linalg.inv(load_calibration(path).first_T_cameras[1])[:3], np.hstack((turn, step)))
+    baseline = -rectified["P2"][0, 3] / rectified["P2"][0, 0]
+    assert np.allclose(load_calibration(path, rectified=True).first_T_cameras[1][:3, 3], (baseline, 0, 0))
+    write_with_opencv(tmp_path / "extrinsics.yml", R=turn, T=1000 * step)
+    assert len(load_calibration(path)) == 1
+    assert "not in metres" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "camera"),
+    [
+        ("pinhole", {}, Pinhole(*INTRINSICS, (), SIZE)),
+        ("kb4", dict(zip(("k1", "k2", "k3", "k4"), LENS, strict=True)), FISHEYE),
+        ("ds", {"xi": -0.2, "alpha": 0.6}, DoubleSphere(*INTRINSICS, -0.2, 0.6, SIZE)),
+        ("eucm", {"alpha": 0.6, "beta": 1.1}, ExtendedUnified(*INTRINSICS, 0.6, 1.1, SIZE)),
+        ("ucm", {"alpha": 0.6}, ExtendedUnified(*INTRINSICS, 0.6, 1, SIZE)),
+    ],
+)
+def test_basalts_json(name, values, camera, tmp_path):
+    lens = {"camera_type": name, "intrinsics": {"fx": 400, "fy": 401, "cx": 320, "cy": 240, **values}}
+    mounts = [{"px": 0, "py": y, "pz": 0, "qx": 0, "qy": 0, "qz": 0.5**0.5, "qw": 0.5**0.5} for y in (1, 1.1)]
+    content = {"T_imu_cam": mounts, "intrinsics": [lens] * 2, "resolution": [SIZE] * 2, "cam_time_offset_ns": 5000000}
+    (tmp_path / "calibration.json").write_text(json.dumps({"value0": content}, indent="\t"))
+    calibration = read_calibration(tmp_path / "calibration.json")
+    assert calibration.rig.mounted(None).cameras == (camera, camera)
+    assert np.allclose(calibration.rig.first_T_cameras[1][:3, 3], (0.1, 0, 0))
+    assert (calibration.rig.body_T_camera[1, 3], calibration.time_offsets) == (1, [0.005, 0.005])
+
+
+@pytest.mark.parametrize(
+    ("topics", "stream", "expected"),
+    [
+        (("/cam0/image_raw", "/cam1/image_raw"), "/cam1/image_raw", 1),
+        (("/cam1/image_raw", "/cam2/image_raw"), "/cam1/image_raw/compressed", 0),
+        (("/t265/fisheye1/image_raw", "/t265/fisheye2/image_raw"), "/drone/t265/fisheye2/image_raw", 1),
+        (("/front/image", "/rear/image"), "/side/image", None),
+        (("", ""), "cam1/data", 1),
+        (("", ""), "/stereo/right/image_raw", 1),
+    ],
+)
+def test_a_stream_names_its_camera(topics, stream, expected, tmp_path):
+    text = kalibr(more=f"rostopic: {topics[0]}") + kalibr(1, more=f"rostopic: {topics[1]}\n  T_cn_cnm1: {shifted(-1)}")
+    (tmp_path / "camchain.yaml").write_text(text)
+    assert read_calibration(tmp_path / "camchain.yaml").camera_of(stream) == expected
+
+
+def test_orb_slams_mount_beside_its_rectification(tmp_path):
+    text = ORB_SLAM + "Camera.fx: 380\n" + opencv_matrices("LEFT.", 0) + opencv_matrices("RIGHT.", -38)
+    text = text.replace(EYE, "0, -1, 0, 1, 0, 0, 0, 0, 1") + f"Tbc: {shifted(2)}"
+    raw, rectified = (load(tmp_path, text, rectified=one).body_T_camera for one in (False, True))
+    assert np.allclose(raw, json.loads(shifted(2)))
+    assert np.allclose(rectified @ (0, 1, 0, 1), raw @ (1, 0, 0, 1))
+
+
+def test_vins_fusion_states_no_mount_when_it_must_estimate_one(tmp_path):
+    (tmp_path / "Cam.yaml").write_text(VINS_PINHOLE)
+    text = "estimate_extrinsic: 2\ncam0_calib: Cam.yaml\ncam1_calib: Cam.yaml\n"
+    assert load(tmp_path, text).cameras == (PINHOLE,)
+    pair = load(tmp_path, text + f"num_of_cam: 2\nbody_T_cam0: {shifted(1)}\nbody_T_cam1: {shifted(1.1)}")
+    assert pair.cameras == (PINHOLE, PINHOLE)
+    assert pair.first_T_cameras[1][0, 3] == pytest.approx(0.1)
+
+
+def test_a_vertical_baseline():
+    upper = messages_for().info(0, SIZE)
+    lower = replace(upper, p=upper.p + np.eye(12)[7] * -100 * 0.2)
+    assert np.allclose(rig_from_infos(upper, lower).first_T_cameras[1][:3, 3], (0, 0.2, 0))
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         (ros("ftheta"), "ftheta"),
-        (kalibr(model="ds", lens="none"), "'ds'"),
+        (kalibr(model="ds", lens="radtan"), "'ds-radtan'"),
         (kalibr(lens="fov"), "'fov'"),
         (STELLA.format("radial_division"), "radial_division"),
         (VINS.format("SCARAMUZZA"), "scaramuzza"),
@@ -178,6 +289,15 @@ def test_a_file_written_by_opencv(tmp_path):
         (ros("plumb_bob").replace(K, "400, 0, 0, 0, 401, 0, 320, 240, 1"), "transposed"),
         (ros("plumb_bob").replace(K, "0, " * 9), "not been calibrated"),
         (kalibr() + kalibr(1), "relative to each other"),
+        ("1 PINHOLE 640 480 400 401 320 240\n2 PINHOLE 640 480 500 401 320 240", "2 different cameras"),
+        ("#\n1 PINHOLE 640 480 400,5 401 320 240", "line 2: PINHOLE takes 4"),
+        ("1 FOV 640 480 400 401 320 240 0.9", "'FOV'"),
+        ("400 0 0\n0 401 0\n320 240 1", "transposed"),
+        ("400 0 320\n0 401 240", "2x3 numbers"),
+        ("cx cy fx fy\n320 240 400 401", "order"),
+        ("<opencv_storage><camera_matrix>", "XML"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "entities"),
+        ("<a>" * 5000 + "</a>" * 5000, "nested"),
         ("a: [", "YAML"),
         ("a: " + "[" * 600, "nested"),
         ("", "key: value"),

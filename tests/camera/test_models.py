@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation, Slerp
 
-from loopclosure.camera import Equirectangular, Fisheye, Omni, Pinhole, Rig, camera_from_dict
+from loopclosure.camera import (
+    DoubleSphere,
+    Equirectangular,
+    ExtendedUnified,
+    Fisheye,
+    Omni,
+    Pinhole,
+    Rig,
+    camera_from_dict,
+)
 from loopclosure.camera.rigid import interpolate, inverse, pose_from, quaternion_of
 from loopclosure.errors import CalibrationError, InputError
 
@@ -24,7 +33,33 @@ CAMERAS = [
     Omni(900, 905, 318, 243, 1.7, (-0.1, 0.3, 0.001, 0.002), SIZE),
     Omni(200, 200, 320, 240, 0.9),
     Equirectangular(SIZE),
+    DoubleSphere(350, 349, 318, 243, -0.24, 0.57, SIZE),
+    DoubleSphere(200, 200, 318, 243, 0.3, 0.4, SIZE),
+    ExtendedUnified(220, 221, 318, 243, 0.63, 1.04, SIZE),
 ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_wide_models_invert_their_projection_all_round(seed):
+    random = np.random.default_rng(seed)
+    rays = Rotation.random(2000, random_state=seed).apply((0, 0, 1))
+    alpha, xi, beta = random.uniform((0.3, -0.5, 0.7), (0.8, 0.5, 1.4))
+    for camera in (DoubleSphere(*INTRINSICS, xi, alpha), ExtendedUnified(*INTRINSICS, alpha, beta)):
+        pixels = camera.project(3 * rays)
+        seen = np.abs(pixels).max(1) < 5000
+        assert (rays[seen, 2] < 0).any()
+        assert np.abs(camera.bearings(pixels[seen]) - rays[seen]).max() < 1e-6
+        assert np.abs(camera.project(camera.bearings(pixels[seen])) - pixels[seen]).max() < 1e-6
+        assert np.isfinite(camera.bearings([[1e5, 1e5]])).all()
+
+
+def test_wide_models_contain_the_simpler_ones():
+    rays, alpha = CAMERAS[0].bearings(PIXELS), 0.6
+    unified = Omni(400 / (1 - alpha), 405 / (1 - alpha), 318, 243, alpha / (1 - alpha))
+    assert np.allclose(DoubleSphere(*INTRINSICS, 0, alpha).project(rays), unified.project(rays))
+    assert np.allclose(DoubleSphere(*INTRINSICS, 0.7, 0).project(rays), Omni(*INTRINSICS, 0.7).project(rays))
+    stretched = unified.project(rays * (2, 2, 1)) - (318, 243)
+    assert np.allclose(ExtendedUnified(*INTRINSICS, alpha, 4).project(rays), stretched / 2 + (318, 243))
 
 
 @pytest.mark.parametrize("camera", CAMERAS[:5])

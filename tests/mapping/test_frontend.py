@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from loopclosure import Features, LoopClosureError, LoopDetector, Reason, Vocabulary
-from loopclosure.camera.rig import side_by_side
+from loopclosure.camera.rig import rectified_pair
 from tests.mapping.helpers import feed, outcome, pose, random_features
 
 IMAGE = np.zeros((480, 640), np.uint8)
@@ -117,7 +117,7 @@ def test_a_featureless_or_tiny_frame_is_stored(frame):
 
 
 def test_a_featureless_frame_with_every_sensor(tour):
-    detector = LoopDetector(camera=side_by_side(tour.camera, tour.camera, 0.1))
+    detector = LoopDetector(camera=rectified_pair(tour.camera, tour.camera, 0.1))
     assert detector.add(IMAGE, depth=np.ones((480, 640)), right=IMAGE, odometry=np.eye(4)).reason is Reason.FEW_FEATURES
     assert detector.add(detector.extract(IMAGE), points3d=[]).reason is Reason.FEW_FEATURES
     assert not detector.prepare(tour.images[0], right=IMAGE).views[0].ranges.values.any()
@@ -210,7 +210,7 @@ READY = """
 import sys, numpy as np
 from loopclosure import LoopDetector
 from loopclosure.camera import Pinhole
-from loopclosure.camera.rig import side_by_side
+from loopclosure.camera.rig import rectified_pair
 
 def signatures():
     return {(name, each): len(kernel.signatures) for name, module in list(sys.modules.items())
@@ -218,7 +218,7 @@ def signatures():
 
 images, odometry = np.load(sys.argv[1]).values()
 camera = Pinhole(400, 400, 319.5, 239.5)
-detector = LoopDetector(camera=side_by_side(camera, camera, 0.1), config={"map": {"max_keyframes": len(images) - 2}})
+detector = LoopDetector(camera=rectified_pair(camera, camera, 0.1), config={"map": {"max_keyframes": len(images) - 2}})
 before = signatures()
 kinds = [loop.pose_kind for image, pose in zip(images, odometry) for loop in detector.add(image, odometry=pose).loops]
 detector.query(images[0], right=images[1])

@@ -6,7 +6,7 @@ import pytest
 
 from loopclosure import LoopDetector, Rig, synthetic
 from loopclosure.camera import Equirectangular, Fisheye
-from loopclosure.camera.rig import side_by_side
+from loopclosure.camera.rig import rectified_pair
 from tests.mapping.helpers import between, error_vector, feed, metres_and_degrees, pose
 
 MOUNT = pose((0.4, -0.1, 0.3), (-70, 20, -65))
@@ -36,12 +36,12 @@ def test_points_with_gaps(tour):
 
 def test_stereo(tour):
     rights = [tour.walk.right(index) for index in range(len(tour.walk))]
-    detector = LoopDetector(camera=side_by_side(tour.camera, tour.camera, 0.12))
+    detector = LoopDetector(camera=rectified_pair(tour.camera, tour.camera, 0.12))
     assert_accurate(feed(detector, tour.images, right=rights), tour.poses, 0.02)
 
 
 def test_stereo_distances_are_finer_than_a_pixel_despite_another_exposure(tour):
-    detector = LoopDetector(camera=side_by_side(tour.camera, tour.camera, 0.12))
+    detector = LoopDetector(camera=rectified_pair(tour.camera, tour.camera, 0.12))
     features, ranges, _ = detector.prepare(tour.images[5], right=tour.walk.right(5) // 2 + 30).views[0]
     x, y = np.rint(features.points).astype(int).T
     known = ranges.values[:, 1] > 0
@@ -155,7 +155,7 @@ def test_dense_keyframes_are_triangulated_over_a_longer_baseline():
 
 
 def test_two_cameras_that_see_the_same_are_not_look_alikes_after_reopening(tour, tmp_path):
-    rig = side_by_side(tour.camera, tour.camera, 0.12)
+    rig = rectified_pair(tour.camera, tour.camera, 0.12)
     with LoopDetector(camera=rig, map=tmp_path / "map.db") as detector:
         feed(detector, [[tour.features[index], tour.walk.right(index)] for index in range(0, 40, 2)])
         assert detector.query(tour.features[-5]).loops

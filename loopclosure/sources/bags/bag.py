@@ -24,6 +24,7 @@ _TYPES = {
     "Image": "sensor_msgs/msg/Image",
     "CompressedImage": "sensor_msgs/msg/CompressedImage",
     "CameraInfo": "sensor_msgs/msg/CameraInfo",
+    "PointCloud": "sensor_msgs/msg/PointCloud",
     "Odometry": "nav_msgs/msg/Odometry",
     "PoseStamped": "geometry_msgs/msg/PoseStamped",
     "PoseWithCovarianceStamped": "geometry_msgs/msg/PoseWithCovarianceStamped",

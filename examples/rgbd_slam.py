@@ -3,7 +3,6 @@
     python examples/rgbd_slam.py [RECORDING] [--out trajectory.txt]
 
 RECORDING is a bag or a data set's folder with depth and a calibration. Without one, a rendered walk is used.
-It needs the `graph` extra.
 """
 
 import argparse

@@ -35,7 +35,6 @@ from loopclosure.errors import InputError, MapError
 from loopclosure.features import Features
 from loopclosure.graph import correction
 from loopclosure.graph.anchoring import Anchor, Placement
-from loopclosure.graph.optimisation import optimised
 from loopclosure.map import CameraView, KeyframeMap
 from loopclosure.map.attachments import SCENE
 from loopclosure.recognition import Description
@@ -319,6 +318,8 @@ class LoopDetector:
 
     def optimise(self) -> Trajectory:
         """Correct and store the poses of all sessions, and return this one's. Other threads may go on adding."""
+        from loopclosure.graph.optimisation import optimised
+
         with self._lock:
             self._require_ready(to_write=True)
             revision = correction.revision(self._store)

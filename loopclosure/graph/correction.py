@@ -1,14 +1,9 @@
 """Keeping the corrected poses in a map up to date."""
 
-import logging
 from collections.abc import Mapping
 
-from loopclosure.errors import MissingExtraError
 from loopclosure.graph.anchoring import Anchor, Placement, joined
-from loopclosure.graph.optimisation import optimised
 from loopclosure.store import MapStore
-
-logger = logging.getLogger(__name__)
 
 _REVISION, _CORRECTED_REVISION, _POSES_GIVEN = "revision", "corrected_revision", "poses_given"
 
@@ -46,19 +41,18 @@ def store_given(store: MapStore, placements: Mapping[int, Placement]) -> Anchor 
 
 
 def bring_up_to_date(store: MapStore) -> None:
-    """Optimise if loops have changed. Without gtsam, or with a caller's poses, only join the map's parts."""
+    """Optimise if loops have changed. With a caller's poses, only join the map's parts."""
     current = revision(store)
     if current == store.meta(_CORRECTED_REVISION):
         return
     keyframes, links = list(store.keyframes()), list(store.links())
-    if not store.meta(_POSES_GIVEN):
-        try:
-            store_optimised(store, optimised(keyframes, links, store.sessions()), current)
-            return
-        except MissingExtraError as error:
-            logger.warning("the poses in %s are not optimised; %s", store.name, error)
-    with store.writing():
-        _store(store, joined(keyframes, links))
+    if store.meta(_POSES_GIVEN):
+        with store.writing():
+            _store(store, joined(keyframes, links))
+    else:
+        from loopclosure.graph.optimisation import optimised
+
+        store_optimised(store, optimised(keyframes, links, store.sessions()), current)
 
 
 def _store(store: MapStore, placements: Mapping[int, Placement]) -> Anchor | None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from loopclosure.config import Config
 from loopclosure.detector import LoopDetector
-from loopclosure.errors import LoopClosureError, MissingExtraError, SourceError
+from loopclosure.errors import LoopClosureError, SourceError
 from loopclosure.files import replacing
 from loopclosure.frontend.keyframes import PreparedKeyframe
 from loopclosure.graph.export import write_tum
@@ -124,11 +124,8 @@ class Run:
 
     def _write_trajectory(self, folder: Path) -> None:
         if self._has_odometry and not self._summary.localize and not self.failure:
-            try:
-                trajectory = self._detector.optimise()
-                self._poses = dict(zip(trajectory.ids, trajectory.poses, strict=True))
-            except MissingExtraError as error:
-                self._findings.warn(f"{output.TRAJECTORY} is not written: {error}")
+            trajectory = self._detector.optimise()
+            self._poses = dict(zip(trajectory.ids, trajectory.poses, strict=True))
         if self._poses:
             stamps = [self._ledger.keyframes[position].pair.query_stamp_ns for position in self._poses]
             stamps = [at * 10**9 if stamp is None else stamp for at, stamp in zip(self._poses, stamps, strict=True)]

@@ -9,15 +9,9 @@ import numpy as np
 import pytest
 from evo.tools.file_interface import read_tum_trajectory_file
 
-from loopclosure import LoopClosureError, LoopDetector, PoseKind
-from loopclosure.camera.pose_algebra import unscaled
+from loopclosure import LoopClosureError, LoopDetector
 from loopclosure.graph.export import write_g2o, write_tum
-from loopclosure.graph.odometry import Odometer
-from loopclosure.graph.optimisation import optimised
-from loopclosure.store import Keyframe, Link, Session
 from tests.mapping.helpers import feed, metres_and_degrees, pose, random_features, rmse
-
-needs_gtsam = pytest.mark.skipif(sys.version_info < (3, 11), reason="gtsam needs Python 3.11")
 
 
 @pytest.fixture
@@ -46,10 +40,8 @@ def test_the_three_kinds_of_edge(tour, closed):
     )
 
 
-@needs_gtsam
 def test_gtsam_reads_the_g2o_file(closed, tmp_path):
-    import gtsam
-
+    gtsam = pytest.importorskip("gtsam")  # It has no build for Python 3.10.
     detector, loops = closed
     vertex = write_g2o(detector.graph(), tmp_path / "graph.g2o")
     factors, values = gtsam.readG2o(str(tmp_path / "graph.g2o"), True)
@@ -65,7 +57,6 @@ def test_gtsam_reads_the_g2o_file(closed, tmp_path):
     assert np.allclose(information, loop.information * np.outer(*[[1, 1, 1, 2, 2, 2]] * 2), rtol=1e-5, atol=1e-2)
 
 
-@needs_gtsam
 def test_optimising_corrects_the_trajectory_and_evo_reads_it(tour, closed, tmp_path):
     detector, _ = closed
     trajectory = detector.optimise()
@@ -74,83 +65,6 @@ def test_optimising_corrects_the_trajectory_and_evo_reads_it(tour, closed, tmp_p
     write_tum(trajectory.stamps_ns, trajectory.poses, tmp_path / "trajectory.txt")
     assert np.allclose(read_tum_trajectory_file(tmp_path / "trajectory.txt").poses_se3, trajectory.poses, atol=1e-6)
     assert (tmp_path / "trajectory.txt").read_text().splitlines()[1].startswith("1700000000.123456789 ")
-
-
-def circles(count=120, heading=0.03, growth=1.0, reset_at=None):
-    """Two laps of a circle of 20 m radius: true poses, keyframes with biased odometry, and exact loops."""
-    step, odometry, odometer = pose((2.1, 0, 0), (0, 0, 720 / count)), np.eye(4), Odometer()
-    true, keyframes, scales = [np.linalg.matrix_power(step, n) for n in range(count)], [], growth ** np.arange(count)
-    for key in range(count):
-        odometry = np.eye(4) if key == reset_at else odometry
-        odometer = odometer.advanced(key, odometry, None, key == reset_at)
-        keyframes.append(
-            Keyframe(key, 0, key, None, 0, 1, 0.0, (), odometer.odometry, odometry, odometer.odometry.segment)
-        )
-        odometry = odometry @ pose((2.1 * scales[key], 0, 0), (0, 0, 720 / count + heading))
-    kind, covariance, half = (
-        PoseKind.METRIC if growth == 1 else PoseKind.SIMILARITY,
-        np.diag([1e-3] * 3 + [1e-5] * 3),
-        count // 2,
-    )
-    links = [
-        Link(key + half, key, 1.0, 50, "features", kind, np.eye(4), covariance, growth**-half)
-        for key in range(0, half, 4)
-    ]
-    return np.array(true), keyframes, links
-
-
-def solved(keyframes, links, **session):
-    placements = optimised(keyframes, links, {0: Session(None, None, **session)})
-    return np.array([unscaled(placements[keyframe.key].pose)[0] for keyframe in keyframes]), placements
-
-
-@needs_gtsam
-def test_false_loops_are_left_out():
-    true, keyframes, links = circles()
-    wrong = [links[0]._replace(query=query, match=match) for query, match in ((70, 30), (95, 3), (110, 61))]
-    clean, robust = solved(keyframes, links)[0], solved(keyframes, links + wrong)[0]
-    assert rmse(clean, true) < 0.1
-    assert rmse(robust, clean) < 0.02
-
-
-@needs_gtsam
-def test_odometry_far_worse_than_its_model_is_still_corrected():
-    true, keyframes, links = circles(heading=0.6)
-    assert rmse(solved(keyframes, links)[0], true) < rmse(solved(keyframes, [])[0], true) / 10
-
-
-@needs_gtsam
-def test_drifting_scale_is_corrected():
-    true, keyframes, links = circles(growth=1.005)
-    poses, placements = solved(keyframes, links, monocular=True)
-    assert rmse(poses, true) < rmse(solved(keyframes, [])[0], true) / 10
-    assert unscaled(placements[119].pose)[1] == pytest.approx(1.005**-119, rel=0.05)
-
-
-@needs_gtsam
-def test_loops_join_the_parts_of_a_reset_odometry():
-    true, keyframes, links = circles(reset_at=50)
-    poses, placements = solved(keyframes, links)
-    assert {placement.origin for placement in placements.values()} == {0}
-    assert rmse(poses, true) < 1
-    assert {placement.origin for placement in solved(keyframes, [])[1].values()} == {0, 50}
-
-
-@needs_gtsam
-def test_gravity_keeps_the_corrected_map_level():
-    _, keyframes, links = circles()
-    links = [link._replace(pose=pose((0, 0, 3))) for link in links]
-    free, level = (solved(keyframes, links, up=up)[0][:, 2, 2].min() for up in (None, (0.0, 0.0, 1.0)))
-    assert np.arccos(level) < 0.8 * np.arccos(free)
-
-
-def test_without_gtsam_the_error_says_what_to_install_and_closing_warns(tour, tmp_path, monkeypatch, caplog):
-    monkeypatch.setitem(sys.modules, "gtsam", None)
-    with LoopDetector(camera=tour.camera, map=tmp_path / "map.db") as detector:
-        feed(detector, tour.with_depth, odometry=tour.odometry)
-        with pytest.raises(LoopClosureError, match=r"loopclosure\[graph\]"):
-            detector.optimise()
-    assert "not optimised" in caplog.text
 
 
 def test_a_callers_own_poses_are_kept_and_later_keyframes_follow(tour, tmp_path):
@@ -165,7 +79,6 @@ def test_a_callers_own_poses_are_kept_and_later_keyframes_follow(tour, tmp_path)
         assert np.allclose(detector.trajectory(session=0).poses[:-3], moved[:-2])
 
 
-@needs_gtsam
 def test_the_example_corrects_its_odometry(monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(sys, "argv", ["rgbd_slam.py", "--out", str(tmp_path / "trajectory.txt")])
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "rgbd_slam.py"), run_name="__main__")

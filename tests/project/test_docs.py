@@ -28,8 +28,6 @@ def anchors(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_examples_run(page, lap_images, lap_folder, demo_output, tmp_path, monkeypatch):
     examples = blocks(page, "python")
-    if any("optimise()" in example for example in examples):
-        pytest.importorskip("gtsam")
     shutil.copytree(lap_folder / "images", tmp_path / "images")
     shutil.copytree(demo_output, tmp_path / "demo")
     monkeypatch.chdir(tmp_path)

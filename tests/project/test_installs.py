@@ -78,7 +78,7 @@ def test_a_git_url_on_the_newest_versions(tmp_path):
     url = f"git+{ROOT.as_uri()}"
     programs = install(find_python("3.15", "3.14", "3.13", "3.12"), tmp_path, url)
     assert_demo_runs(programs, tmp_path / "out")
-    run_quick_tests(programs, tmp_path, f"loopclosure[scenes,cluster,learned,graph] @ {url}", "evo")
+    run_quick_tests(programs, tmp_path, f"loopclosure[scenes,cluster,learned,graph] @ {url}", "evo", "gtsam")
 
 
 def test_the_demo_for_a_user_who_can_write_to_neither_the_package_nor_home(wheel):

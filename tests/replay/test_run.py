@@ -80,7 +80,6 @@ def test_the_files_of_a_run(mapped, laps, lap_truth):
 
 
 def test_odometry_gives_a_corrected_trajectory(mapped, laps, lap_folder):
-    pytest.importorskip("gtsam")  # It has no build for Python 3.10.
     before, after = (
         np.linalg.norm(read_trajectory(path).poses[:, :3, 3] - laps.poses[:, :3, 3], axis=1)[-10:].mean()
         for path in (lap_folder / "odometry.txt", mapped / "out/trajectory.txt")

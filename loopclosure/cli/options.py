@@ -14,6 +14,9 @@ def option(help: str, metavar: str, panel: str | None = None) -> Any:
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in that folder.")]
 EveryFrame = Annotated[bool, typer.Option("--every-frame", help="Make every frame a keyframe.")]
+Frontend = Annotated[
+    str | None, option("Take keyframes, poses and landmarks from vins or openvins; NAME:/NAMESPACE picks one.", "NAME")
+]
 VocabularyFile = Annotated[Path | None, option("A vocabulary instead of the shipped one.", "FILE", _MAP)]
 MapFile = Annotated[Path | None, option("A map file to create or extend.", "FILE", _MAP)]
 Localize = Annotated[

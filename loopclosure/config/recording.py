@@ -1,6 +1,8 @@
 """Settings for reading recordings and choosing keyframes."""
 
-from pydantic import Field
+import re
+
+from pydantic import Field, field_validator
 
 from loopclosure.config.section import Section
 
@@ -18,6 +20,10 @@ class SourceConfig(Section):
     )
     body_frame: str | None = Field(
         default=None, description="The tf frame whose pose the odometry gives, or `camera` for the optical frame."
+    )
+    frontend: str | None = Field(
+        default=None,
+        description="`vins` or `openvins`, to take keyframes, poses and landmarks from; or `vins:/NAMESPACE`.",
     )
     start: float | None = Field(
         default=None,
@@ -45,6 +51,17 @@ class SourceConfig(Section):
         le=1e6,
         description="The longest gap in odometry, in seconds, across which poses are interpolated.",
     )
+
+    @field_validator("frontend")
+    @classmethod
+    def _known_frontend(cls, given: str | None) -> str | None:
+        if given is None or given.strip().lower() == "none":
+            return None
+        name, colon, namespace = given.partition(":")
+        name = re.sub(r"[-_ ]|fusion|mono", "", name.lower())
+        if name not in ("vins", "openvins"):
+            raise ValueError("it must be vins or openvins, or one of them with :/NAMESPACE")
+        return name + colon + namespace.strip()
 
 
 class SelectionConfig(Section):

@@ -19,6 +19,13 @@ class RosConfig(Section):
         default=10, ge=1, le=1000, description="Frames that may wait at each step before some are dropped."
     )
     map_frame: str = Field(default="map", min_length=1, description="The frame of corrected poses.")
+    optimise: bool = Field(default=True, description="Optimise the graph in the background after new loops.")
+    prior_radius: float = Field(
+        default=3.0,
+        gt=0,
+        le=1e6,
+        description="The least distance from `/initialpose`, in metres, within which keyframes are searched.",
+    )
     publish_tf: bool = Field(default=True, description="Publish the correction on `/tf` as well as on its own topic.")
     tf_lead: float = Field(
         default=0.2,

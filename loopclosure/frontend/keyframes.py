@@ -17,7 +17,7 @@ from loopclosure.sources.frame import Packet
 from loopclosure.sources.source import Source
 from loopclosure.store import Observation
 
-_COMPANIONS = ("depth", "right", "odometry")
+_COMPANIONS = ("depth", "right", "landmarks", "odometry")
 
 
 @dataclass
@@ -51,10 +51,12 @@ def draw_keyframes(
     is_stopped: Callable[[], bool] = bool,
     thumbnail: Callable[[np.ndarray], Any] | None = None,
     on_refusal: Callable[[InputError], object] | None = None,
+    is_wanted: Callable[[], bool] = bool,
 ) -> Frames:
     """Decode, select and prepare the frames in order. The source counts those that cannot be read.
 
     A frame that the detector refuses ends the loop with that error, unless `on_refusal` takes it.
+    While `is_wanted`, a frame is a keyframe even if the view has not changed.
     """
     selector = None if source.names_keyframes else KeyframeSelector(detector.config)
     expected = [name for name in _COMPANIONS if name in source.streams]
@@ -64,10 +66,10 @@ def draw_keyframes(
         if selector:
             glance = selector.glance(frame.image)
             with turn:
-                if not selector.decide(glance):
+                if not selector.decide(glance) and not is_wanted():
                     return None
         source.complete(frame, packet)
-        observation = detector.prepare(frame.image, depth=frame.depth, right=frame.right)
+        observation = detector.prepare(frame.image, depth=frame.depth, right=frame.right, landmarks=frame.landmarks)
         lacks = [name for name in expected if getattr(frame, name) is None]
         picture = thumbnail(frame.image) if thumbnail else None
         return PreparedKeyframe(observation, frame.stamp_ns, frame.odometry, frame.name, picture, lacks)

@@ -37,7 +37,7 @@ class MapFeed:
 
     def __init__(self, path: Path, config: Config) -> None:
         options = config.source
-        for name in ("topic", "times", "depth", "right", "start", "end"):
+        for name in ("topic", "times", "depth", "right", "frontend", "start", "end"):
             if getattr(options, name) is not None:
                 raise SourceError(f"--{name} is for recordings, but {path} is a map")
         if options.odometry not in (None, NONE):

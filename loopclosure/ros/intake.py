@@ -4,63 +4,38 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from threading import Condition
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from loopclosure.config import Config
 from loopclosure.ros.odometry import LiveOdometry
+from loopclosure.sources.estimators.estimates import Estimates
 from loopclosure.sources.frame import Packet
 from loopclosure.sources.messages import decode_depth, decode_pixels, frame_of, stamp_of
+from loopclosure.sources.named import NamedFrames, NamedStamp
 from loopclosure.sources.pairing import Companion, Nearest, Pairer
-from loopclosure.sources.tf import TransformTree
+from loopclosure.sources.tf import TransformTree, pose_of_message
 
 logger = logging.getLogger(__name__)
 
 _LEAST_PATIENCE = 10  # Frames for which one waits for its companions.
 _IDLE_SECONDS = 1.0
 
-
-class NamedKeyframes:
-    """Joins a frontend's keyframe stamps to frames, whichever comes first."""
-
-    def __init__(self, tolerance_ns: int, history: int) -> None:
-        self._tolerance_ns = tolerance_ns
-        self._frames: deque[Packet] = deque(maxlen=history)
-        self._names: deque[int] = deque(maxlen=history)
-        self._taken: deque[int] = deque(maxlen=history)
-        self._named = self._matched = 0
-
-    @property
-    def unmatched(self) -> int:
-        return self._named - self._matched - len(self._names)
-
-    def push(self, item: Packet | int) -> list[Packet]:
-        """Take a frame or a stamp. The frames that are now named carry the frontend's stamp."""
-        if isinstance(item, Packet):
-            self._frames.append(item)
-        else:
-            self._names.append(item)
-            self._named += 1
-        found = []
-        # A name waits until the frames have caught up, since the next one may be nearer.
-        for name in [name for name in self._names if self._frames and name <= (self._frames[-1].stamp_ns or 0)]:
-            self._names.remove(name)
-            offsets = [abs((frame.stamp_ns or 0) - name) for frame in self._frames]
-            frame = self._frames[offsets.index(min(offsets))]
-            if min(offsets) <= self._tolerance_ns and frame.position not in self._taken:
-                self._taken.append(frame.position)
-                found.append(replace(frame, stamp_ns=name))
-        self._matched += len(found)
-        return found
+OnMotion = Callable[[Any, np.ndarray], object]
+"""Takes an odometry message or a transform, and its pose as a matrix."""
 
 
 class Intake:
-    """When the queue is full, its oldest frame is dropped and counted."""
+    """When the queue is full, its oldest frame is dropped and counted. `on_motion` gets each odometry pose at once."""
 
-    def __init__(self, config: Config, topic: str, depth_scale: float, now_ns: Callable[[], int]) -> None:
+    def __init__(
+        self, config: Config, topic: str, depth_scale: float, now_ns: Callable[[], int], on_motion: OnMotion
+    ) -> None:
+        self._on_motion = on_motion
         self._config, self._topic, self._depth_scale, self._now_ns = config, topic, depth_scale, now_ns
         self._tolerance_ns = round(config.source.tolerance * 1e9)
         self._changed = Condition()
@@ -71,7 +46,10 @@ class Intake:
         self._last_arrival = time.monotonic()
         self._is_unstamped = False
         self._paired = 0
-        self.named = NamedKeyframes(self._tolerance_ns, config.ros.history) if config.ros.keyframes else None
+        is_named = config.ros.keyframes or config.source.frontend
+        self.named = NamedFrames(self._tolerance_ns, config.ros.history) if is_named else None
+        self.estimates: Estimates | None = None
+        self._has_motion = False
         self.odometry: LiveOdometry | None = None
         self.tree = TransformTree(config.source)
         self.image_frames: dict[str, str] = {}
@@ -84,7 +62,8 @@ class Intake:
         return partial(self._receive, name, stream.push)
 
     def follow(self, odometry: LiveOdometry) -> None:
-        self._companions["odometry"] = self.odometry = odometry
+        self.odometry = odometry
+        self._companions.update(odometry=odometry, drift=odometry.drift)
 
     def on_image(self, message: Any) -> None:
         self.received += 1
@@ -95,21 +74,36 @@ class Intake:
 
     def on_odometry(self, message: Any) -> None:
         with self._changed:
-            assert self.odometry
-            self.odometry.push(message, self._stamp(message))
-            self._advance()
+            stamp_ns, self._has_motion = self._stamp(message), True
+            if self.odometry:
+                self.odometry.push(message, stamp_ns)
+                self._advance()
+        if (pose := pose_of_message(message)) is not None:
+            self._on_motion(message, pose)
 
     def on_tf(self, message: Any, static: bool = False) -> None:
         with self._changed:
             self.tree.push(message, static)
             self._advance()
+            motion = self.odometry.motion_in(message) if self.odometry else None
+        if motion:
+            self._on_motion(*motion)
 
     def on_keyframe(self, message: Any) -> None:
         with self._changed:
-            assert self.named
-            self._enqueue(
-                self.named.push(stamp_of(message if hasattr(message, "header") else SimpleNamespace(header=message)))
+            self._name(
+                [NamedStamp(stamp_of(message if hasattr(message, "header") else SimpleNamespace(header=message)))]
             )
+
+    def on_estimate(self, topic: str, message: Any) -> None:
+        with self._changed:
+            assert self.estimates
+            self.estimates.push(topic, message)
+            self._advance()
+        # Where only the keyframes' topics are published, their poses stand in for the odometry.
+        is_motion = topic == self.estimates.topics.pose and not self._has_motion
+        if is_motion and (pose := pose_of_message(message)) is not None:
+            self._on_motion(message, pose)
 
     def frames_now(self) -> TransformTree:
         """A copy of tf that another thread may read."""
@@ -138,8 +132,8 @@ class Intake:
 
     def _advance(self, flush: bool = False) -> None:
         for stamp_ns, image, companions in self._pairer.ready(flush):
-            for name, companion in companions.items():
-                self.unpaired[name] = self.unpaired.get(name, 0) + (companion is None)
+            for name in companions.keys() - {"drift"}:
+                self.unpaired[name] = self.unpaired.get(name, 0) + (companions[name] is None)
             depth, right = companions.get("depth"), companions.get("right")
             packet = Packet(
                 self._paired,
@@ -149,9 +143,17 @@ class Intake:
                 depth and partial(decode_depth, depth, self._depth_scale),
                 right and partial(decode_pixels, right),
                 companions.get("odometry"),
+                companions.get("drift"),
             )
             self._paired += 1
             self._enqueue(self.named.push(packet) if self.named else [packet])
+        if self.estimates:
+            self._name(self.estimates.ready(flush))
+
+    def _name(self, names: list[NamedStamp]) -> None:
+        assert self.named
+        for name in names:
+            self._enqueue(self.named.push(name))
 
     def _enqueue(self, packets: list[Packet]) -> None:
         for packet in packets:

@@ -19,10 +19,14 @@ from loopclosure.config import Config
 from loopclosure.detector import LoopDetector
 from loopclosure.errors import InputError, MissingExtraError
 from loopclosure.frontend.keyframes import draw_keyframes
+from loopclosure.results import Result
 from loopclosure.ros.announcer import Announcer
-from loopclosure.ros.client import Client
+from loopclosure.ros.client import Client, Offer
+from loopclosure.ros.correction import Corrector
 from loopclosure.ros.health import Health
 from loopclosure.ros.outputs import Outputs
+from loopclosure.ros.path import PathKeeper
+from loopclosure.ros.prior import Prior
 from loopclosure.ros.source import LiveSource, StoppedError
 from loopclosure.ros.subscriptions import Subscriptions
 from loopclosure.selection import KeyframeSelector
@@ -34,6 +38,7 @@ logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
 _REPORT_SECONDS = 1.0
+_INITIAL_POSE = Offer("geometry_msgs/PoseWithCovarianceStamped")
 
 
 def run_node(
@@ -89,10 +94,14 @@ class Node:
         self.stop = Event()
         self._failure: BaseException | None = None
         self._subscriptions = Subscriptions(client)
-        self._source = LiveSource(client, self._subscriptions, config, self.stop)
-        self._outputs = Outputs(client, config.ros, config.source.odometry not in (None, NONE))
-        self._announcer = Announcer(self._outputs)
+        self._outputs = Outputs(client, config.ros, (config.source.odometry or config.source.frontend or NONE) != NONE)
+        self._corrector = Corrector(self._outputs, None if localize else np.eye(4))
+        self._source = LiveSource(client, self._subscriptions, config, self.stop, self._corrector.on_odometry)
+        self._announcer = Announcer(self._outputs, self._corrector)
         self._health = Health(self._source, self._subscriptions, self._announcer)
+        self._prior = Prior(config.ros)
+        if localize:  # At once, since a tool may publish one message and leave.
+            client.subscribe(client.resolve("/initialpose"), _INITIAL_POSE, self._prior.on_message)
 
     def run(self) -> dict[str, object]:
         with ThreadPoolExecutor(1, "frames") as pool:
@@ -122,8 +131,8 @@ class Node:
                 self._report()
 
     def _send_correction(self) -> None:
-        if (intake := self._source.intake) and intake.odometry:
-            self._announcer.send_correction(intake.odometry.fixed_frame, intake.newest_ns)
+        if self._source.intake:
+            self._corrector.send(self._source.intake.newest_ns)
 
     def _report(self) -> dict[str, object]:
         problem, values = self._health.check()
@@ -139,19 +148,34 @@ class Node:
         except StoppedError:
             return
         logger.info("%s", "; ".join(f"{name}: {text}" for name, text in source.description.items()))
-        with (
-            self._new_detector(camera=source.camera, map=self._map, read_only=self._localize) as detector,
-            BackgroundDetector(
-                detector,
-                self._config.ros.queue,
-                lambda result: self._announcer.on_result(result, detector.session),
-                self._on_error,
-            ) as worker,
-        ):
-            self._health.worker = worker
-            for position, keyframe in draw_keyframes(source, detector, on_refusal=self._on_error):
+        with ExitStack() as stack:
+            detector = self._new_detector(camera=source.camera, map=self._map, read_only=self._localize)
+            stack.enter_context(detector)
+            if not self._localize:
+                keeper = PathKeeper(
+                    detector, self._announcer, self._corrector, self._outputs, self._config.ros.optimise
+                )
+                stack.enter_context(keeper.running(self._on_error))
+            on_result = partial(self._on_result, session=detector.session)
+            worker = BackgroundDetector(detector, self._config.ros.queue, on_result, self._on_error)
+            self._health.worker = stack.enter_context(worker)
+            frames = draw_keyframes(source, detector, on_refusal=self._on_error, is_wanted=self._prior.is_new)
+            for position, keyframe in frames:
                 if keyframe:
-                    keyframe.hand_to(worker.submit, position)
+                    if self._prior.is_new():
+                        self._start_over(worker)
+                    keyframe.hand_to(worker.submit, position, **self._prior.arguments(keyframe))
+
+    def _start_over(self, worker: BackgroundDetector) -> None:
+        """A prior says that the place found so far, if any, is wrong."""
+        worker.wait()
+        worker.detector.flush()
+        self._corrector.correction = None
+        self._prior.begin()
+
+    def _on_result(self, result: Result, session: int) -> None:
+        self._prior.on_result(result)
+        self._announcer.on_result(result, session)
 
     def _warm_up(self) -> None:
         """Load the kernels before subscribing, so that the first frames do not wait for them."""

@@ -9,7 +9,6 @@ from loopclosure.camera.rigid import inverse
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
 from loopclosure.sources.bags.odometry import moving_frame
-from loopclosure.sources.messages import frame_of
 from loopclosure.sources.tf import CAMERA, CameraOdometry, TransformTree
 
 _TF_PATIENCE_SECONDS = 1.0  # Until then, a pose that names no body is not yet taken for the camera's.
@@ -22,22 +21,20 @@ class LiveOdometry(CameraOdometry):
         origin, _, fixed_frame = name.partition(":")
         self.from_tf, self._root = origin.strip("/") == "tf", fixed_frame.lstrip("/") or None
         super().__init__(tree, "", options, self.from_tf, self._root)
-        self._name, self._stated, self._parent = name, self.body_frame or "", ""
+        self._name, self._stated = name, self.body_frame or ""
         self._camera_T_body = None if mount is None else inverse(mount)
         self._first_arrival: float | None = None
         self.problem: str | None = None
 
-    @property
-    def fixed_frame(self) -> str:
-        """The frame that the poses are in; empty until it is known."""
-        if not self.from_tf:
-            return self._parent
-        edge = self.tree.odometry_edge(self.image_frame, self._root)
-        return edge[0] if edge else ""
+    def motion_in(self, message: Any) -> tuple[Any, np.ndarray] | None:
+        """The odometry's transform in a `TFMessage` that the tree has just taken, and its pose."""
+        edge = self.tree.odometry_edge(self.image_frame, self._root) if self.from_tf else None
+        if edge is None or (pose := edge[2].latest) is None:
+            return None
+        return next(((one, pose) for one in message.transforms if one.child_frame_id.lstrip("/") == edge[1]), None)
 
     def push(self, message: Any, stamp_ns: int | None = None) -> None:
         self._first_arrival = self._first_arrival or time.monotonic()
-        self._parent = frame_of(message)
         self._stated = self._stated or getattr(message, "child_frame_id", "").lstrip("/")
         super().push(message, stamp_ns)
 

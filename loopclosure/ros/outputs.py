@@ -1,7 +1,7 @@
 """What the node publishes. The message classes of ROS 1 and ROS 2 have the same fields."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from loopclosure.config.ros import RosConfig
 from loopclosure.errors import MissingExtraError
 from loopclosure.results import Loop, PoseKind
 from loopclosure.ros.client import NODE_NAME, Client, message_type
+from loopclosure.sources.messages import stamp_of
 
 logger = logging.getLogger(__name__)
 
@@ -20,11 +21,14 @@ _TOPICS = {
     "~/body_loops": ("nav_msgs/Odometry", False),
     "~/loop_details": ("diagnostic_msgs/DiagnosticStatus", False),
     "~/pose": ("geometry_msgs/PoseStamped", False),
+    "~/odometry": ("nav_msgs/Odometry", False),
+    "~/path": ("nav_msgs/Path", True),
     "~/correction": ("geometry_msgs/TransformStamped", True),
     "~/place": ("std_msgs/String", True),
     "~/markers": ("visualization_msgs/MarkerArray", True),
     "/diagnostics": ("diagnostic_msgs/DiagnosticArray", False),
 }
+MAX_PATH_POSES = 5000
 _LINE_WIDTH = 0.04
 
 
@@ -67,9 +71,27 @@ class Outputs:
             self._send["~/body_loops"](self._constraint(loop, session, loop.body_pose, loop.body_information))
 
     def pose(self, pose: np.ndarray, stamp_ns: int) -> None:
-        message = self._stamped("geometry_msgs/PoseStamped", stamp_ns, self._config.map_frame)
-        _fill(message.pose.position, message.pose.orientation, pose)
-        self._send["~/pose"](message)
+        self._send["~/pose"](self._pose(pose, stamp_ns))
+
+    def odometry(self, given: Any, pose: np.ndarray, turn: np.ndarray) -> None:
+        """The message `given`, moved to `pose` in the map. `turn` takes its fixed frame's axes to the map's."""
+        message = self._stamped("nav_msgs/Odometry", stamp_of(given), self._config.map_frame)
+        if getattr(given, "child_frame_id", "") not in ("", given.header.frame_id):  # VINS calls its body "world".
+            message.child_frame_id = given.child_frame_id
+        _fill(message.pose.pose.position, message.pose.pose.orientation, pose)
+        if hasattr(given, "twist"):
+            message.twist = given.twist
+        if np.any(covariance := getattr(getattr(given, "pose", None), "covariance", 0)):
+            both = np.kron(np.eye(2), turn)
+            message.pose.covariance = (both @ np.reshape(covariance, (6, 6)) @ both.T).ravel().tolist()
+        self._send["~/odometry"](message)
+
+    def path(self, stamps_ns: Sequence[int | None], poses: np.ndarray) -> None:
+        """A long path is thinned evenly, and keeps both ends."""
+        chosen = np.linspace(0, len(poses) - 1, min(len(poses), MAX_PATH_POSES)).round().astype(int).tolist()
+        message = self._stamped("nav_msgs/Path", stamps_ns[-1] or 0, self._config.map_frame)
+        message.poses = [self._pose(poses[index], stamps_ns[index] or 0) for index in chosen]
+        self._send["~/path"](message)
 
     def correction(self, correction: np.ndarray, odometry_frame: str, stamp_ns: int) -> None:
         self._send["~/correction"](self._transform(correction, odometry_frame, stamp_ns))
@@ -112,6 +134,11 @@ class Outputs:
     def _stamped(self, kind: str, stamp_ns: int, frame: str) -> Any:
         message = message_type(kind)()
         message.header.stamp, message.header.frame_id = self._client.stamp(stamp_ns), frame
+        return message
+
+    def _pose(self, pose: np.ndarray, stamp_ns: int) -> Any:
+        message = self._stamped("geometry_msgs/PoseStamped", stamp_ns, self._config.map_frame)
+        _fill(message.pose.position, message.pose.orientation, pose)
         return message
 
     def _constraint(self, loop: Loop, session: int, pose: np.ndarray | None, information: np.ndarray | None) -> Any:

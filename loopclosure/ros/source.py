@@ -13,13 +13,15 @@ from loopclosure.camera import Rig, load_calibration
 from loopclosure.config import Config
 from loopclosure.errors import SourceError
 from loopclosure.ros.client import Client
-from loopclosure.ros.intake import Intake
+from loopclosure.ros.intake import Intake, OnMotion
 from loopclosure.ros.odometry import LiveOdometry
 from loopclosure.ros.subscriptions import Subscriptions
 from loopclosure.sources import topics
 from loopclosure.sources.attachments import NONE
 from loopclosure.sources.bags.odometry import POSE_KINDS
 from loopclosure.sources.camera_info import InfoTopic, rig_from_topics
+from loopclosure.sources.estimators.estimates import SAMPLED_CLOUDS, Estimates
+from loopclosure.sources.estimators.topics import EstimatorTopics, find_estimator, wanted_topic
 from loopclosure.sources.frame import Packet
 from loopclosure.sources.pixels import MILLIMETRES
 from loopclosure.sources.source import Source
@@ -38,9 +40,12 @@ class StoppedError(Exception):
 class LiveSource(Source):
     """`open` returns once the first frame and its calibration have come. Frames then follow until `stop` is set."""
 
-    def __init__(self, client: Client, subscriptions: Subscriptions, config: Config, stop: Event) -> None:
+    def __init__(
+        self, client: Client, subscriptions: Subscriptions, config: Config, stop: Event, on_motion: OnMotion
+    ) -> None:
         super().__init__(Path(), config.source, colour=config.learned.enabled)
         self._client, self._subscriptions, self._config, self._stop = client, subscriptions, config, stop
+        self._on_motion = on_motion
         self._infos: dict[str, Any] = {}
         self._first: list[Packet] = []
         self._topics: dict[str, str] = {}
@@ -57,16 +62,26 @@ class LiveSource(Source):
         self._topics["image"] = self.description["topic"] = topic
         self.use("times", "header stamps")
         scale = self._depth_scale() if self.options.camera != NONE else MILLIMETRES
-        self.intake = intake = Intake(self._config, topic, scale, self._client.now_ns)
+        self.intake = intake = Intake(self._config, topic, scale, self._client.now_ns, self._on_motion)
+        if self.options.frontend:
+            self._subscribe_estimator(intake, mount)
         self._subscribe(intake, None if self.options.body_frame == CAMERA else mount)
         self._wait(f"images on {topic}", lambda: intake.received > 0)
+        if estimates := intake.estimates:
+            self._wait(f"{estimates.topics.mount} (or a mount in --camera FILE)", lambda: estimates.mount is not None)
         self._wait(f"a readable frame{' that is named as a keyframe' if intake.named else ''}", self._take_first)
         self._calibrate_from_file()
-        if self.options.camera is None:
+        if estimates:
+            self._calibrate_with_estimator(intake, estimates)
+        elif self.options.camera is None:
             self._calibrate_from_info(intake)
+            if not self._infos:
+                self.warn(f"nothing publishes {self._info_topics()['image']}, so loops will have no pose")
         for name in ("depth", "right"):
             self._wants(name, None)
         self._finish_opening()
+        if estimates:
+            estimates.equip(self, has_clouds=estimates.topics.landmarks in self._subscriptions.offers)
         self.waiting_for = None
 
     def packets(self, is_stopped: Callable[[], bool] = bool) -> Iterator[Packet]:
@@ -82,11 +97,12 @@ class LiveSource(Source):
         remaining = (self.intake.take(0, flush=True) for _ in range(self._config.ros.queue))
         yield from filter(None, remaining)
 
-    def _wait(self, what: str, has_come: Callable[[], object]) -> None:
+    def _wait(self, what: str, has_come: Callable[[], Any]) -> Any:
         self.waiting_for = what
-        while not has_come():
+        while not (found := has_come()):
             if self._stop.wait(_POLL_SECONDS):
                 raise StoppedError
+        return found
 
     def _find_camera(self) -> str:
         samples: dict[str, Any] = {}
@@ -96,8 +112,9 @@ class LiveSource(Source):
         def has_settled() -> bool:
             nonlocal deadline
             for topic in set(self._subscriptions.offered(IMAGE_KINDS)) - sampled:
-                sampled.add(topic)
-                self._subscriptions.want(topic, topic, IMAGE_KINDS, partial(samples.setdefault, topic))
+                if not topics.is_estimator_view(topic):
+                    sampled.add(topic)
+                    self._subscriptions.want(topic, topic, IMAGE_KINDS, partial(samples.setdefault, topic))
             if deadline is None and cameras():
                 deadline = time.monotonic() + _GRACE_SECONDS
             return deadline is not None and time.monotonic() > deadline
@@ -117,7 +134,7 @@ class LiveSource(Source):
                 self._topics[name] = resolve(getattr(self.options, name))
                 self.use(name, self._topics[name])
                 want(name, self._topics[name], IMAGE_KINDS, intake.companion(name))
-        if self.options.odometry not in (None, NONE):
+        if self.options.odometry not in (None, NONE) and not intake.estimates:
             self._subscribe_odometry(intake, str(self.options.odometry), mount)
         if intake.odometry or "right" in self.streams:
             for topic, static in (("/tf", False), ("/tf_static", True)):
@@ -136,6 +153,46 @@ class LiveSource(Source):
             name = self._client.resolve(name)
             self._subscriptions.want("odometry", name, POSE_KINDS, intake.on_odometry)
         self.use("odometry", name)
+
+    def _subscribe_estimator(self, intake: Intake, mount: np.ndarray | None) -> None:
+        if self._config.ros.keyframes:
+            raise SourceError("--frontend names the keyframes, so it takes no --keyframes")
+
+        def found() -> EstimatorTopics | None:
+            return find_estimator(self.options, self._subscriptions.offered(["Odometry"]), self._topics["image"])
+
+        self._wait(wanted_topic(self.options), found)
+        if ":" not in str(self.options.frontend):
+            self._stop.wait(_GRACE_SECONDS)  # Another robot's estimator may have been seen first.
+        estimator = self._wait(wanted_topic(self.options), found)
+        intake.estimates = estimates = Estimates(estimator, self.options)
+        if estimator.mount not in self._subscriptions.offers:
+            estimates.fall_back_on(mount)
+        for topic, kind in estimates.kinds.items():
+            self._subscriptions.want(topic, topic, [kind], partial(intake.on_estimate, topic))
+        if self.options.odometry != NONE:
+            topic = self._client.resolve(self.options.odometry) if self.options.odometry else estimator.odometry
+            self._subscriptions.want("odometry", topic, POSE_KINDS, intake.on_odometry)
+
+    def _calibrate_with_estimator(self, intake: Intake, estimates: Estimates) -> None:
+        """The user's file wins, then the estimator's intrinsics, then `CameraInfo`, and last what its corners imply."""
+        estimator, offers = estimates.topics, self._subscriptions.offers
+        if estimator.intrinsics and estimator.intrinsics in offers:
+            self._wait(estimator.intrinsics, lambda: estimates.info)
+        rig = estimates.stated_rig(self.size)
+        if self.options.camera is not None:
+            return
+        if rig and "right" not in self.streams:
+            self._calibrate(rig, str(estimator.intrinsics))
+            return
+        self._calibrate_from_info(intake)
+        if not self.camera and estimator.landmarks in offers:
+            self._wait(
+                f"enough corners on {estimator.landmarks} to calibrate (or give --camera FILE)",
+                lambda: len(estimates.clouds) == SAMPLED_CLOUDS or estimates.fitted_rig(self.size),
+            )
+            if rig := estimates.fitted_rig(self.size):
+                self._calibrate(rig, estimator.landmarks)
 
     def _info_topics(self) -> dict[str, str]:
         """The camera's, and the right one's if there is one."""
@@ -171,7 +228,6 @@ class LiveSource(Source):
 
         self._wait(f"{' and '.join(names.values())} (or give --camera FILE)", has_come)
         if names["image"] not in self._infos:
-            self.warn(f"nothing publishes {names['image']}, so loops will have no pose")
             return
         deadline = time.monotonic() + _GRACE_SECONDS
         self._wait("the baseline in tf", lambda: len(rig() or names) == len(names) or time.monotonic() > deadline)

@@ -7,6 +7,7 @@ from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
 from loopclosure.sources.bags.locate import METADATA, bag_files
 from loopclosure.sources.bags.source import BagSource
+from loopclosure.sources.estimators.bag import EstimatorBagSource
 from loopclosure.sources.folder import FolderSource
 from loopclosure.sources.frame import Frame
 from loopclosure.sources.images import IMAGE_SUFFIXES, is_image
@@ -28,10 +29,12 @@ def open_source(path: str | os.PathLike[str], options: SourceConfig | None = Non
     is_ros2_bag = (path / METADATA).exists() and bag_files(path)
     layout = recognise_layout(path) if is_image(path) or (path.is_dir() and not is_ros2_bag) else None
     source: Source
+    if options.frontend and (layout or not bag_files(path)):
+        raise SourceError(f"--frontend reads an estimator's topics, but {path} is not a bag")
     if layout:
         source = FolderSource(path, options, colour, layout)
     elif bag_files(path):
-        source = BagSource(path, options, colour)
+        source = (EstimatorBagSource if options.frontend else BagSource)(path, options, colour)
     elif path.is_dir():
         raise SourceError(f"{path} holds no images ({', '.join(IMAGE_SUFFIXES)}) and no bag{_hint(path)}")
     elif path.suffix.lower() in VIDEO_SUFFIXES:

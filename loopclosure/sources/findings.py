@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 class Findings:
     """`description` says what was chosen, `notes` what the user should know, and `partial` why frames are missing.
 
-    Those are for people. Code reads `streams`: which of "times", "depth", "right" and "odometry" come with the frames.
+    Those are for people. Code reads `streams`: any of "times", "depth", "right", "landmarks" and "odometry".
     """
 
     def __init__(self) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from loopclosure.sources.drift import Drift
+
 Loader = Callable[[], np.ndarray]
 
 
@@ -19,7 +21,7 @@ class Packet:
     depth: Loader | None = None
     right: Loader | None = None
     odometry: np.ndarray | None = None
-    odometry_covariance: np.ndarray | None = None
+    drift: Drift | None = None
     landmarks: Loader | None = None
 
 
@@ -28,6 +30,7 @@ class Frame:
     """`position` counts from the recording's start, unreadable frames included. `depth` is in metres, 0 for none.
 
     `odometry` is the pose of the body if the camera has a `body_T_camera`, and else of the optical frame.
+    `drift` is its uncertainty so far, and `landmarks` are as `LoopDetector.add` takes them.
     """
 
     position: int
@@ -37,5 +40,5 @@ class Frame:
     depth: np.ndarray | None = None
     right: np.ndarray | None = None
     odometry: np.ndarray | None = None
-    odometry_covariance: np.ndarray | None = None
+    drift: Drift | None = None
     landmarks: np.ndarray | None = None

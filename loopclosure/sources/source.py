@@ -11,7 +11,7 @@ import numpy as np
 from loopclosure.camera import Camera, Rig, load_calibration
 from loopclosure.camera.formats import read_calibration
 from loopclosure.config.recording import SourceConfig
-from loopclosure.errors import CalibrationError, SourceError
+from loopclosure.errors import CalibrationError, InputError, SourceError
 from loopclosure.sources.attachments import NONE, Attachments
 from loopclosure.sources.findings import Findings
 from loopclosure.sources.frame import Frame, Packet
@@ -103,17 +103,23 @@ class Source(Findings, ABC):
         """The frame without its depth and right image. Thread-safe."""
         image = to_image(packet.image(), self.colour, self._levels)
         self._check_size(0, image)
-        return Frame(packet.position, packet.stamp_ns, packet.name, image, odometry=packet.odometry)
+        return Frame(packet.position, packet.stamp_ns, packet.name, image, odometry=packet.odometry, drift=packet.drift)
 
     def complete(self, frame: Frame, packet: Packet) -> Frame:
-        """Add the depth and the right image; one that cannot be read is left out. Thread-safe."""
-        for name, load, fit in (("depth", packet.depth, self._fit_depth), ("right", packet.right, self._fit_right)):
+        """Add the depth, the right image and the landmarks; what cannot be read is left out. Thread-safe."""
+        for name, load, fit in (
+            ("depth", packet.depth, self._fit_depth),
+            ("right", packet.right, self._fit_right),
+            ("landmarks", packet.landmarks, self._fit_landmarks),
+        ):
             try:
                 setattr(frame, name, load and fit(load(), frame.image))
             except SourceError as error:
                 if name not in self._failed_companions:
                     self._failed_companions.add(name)
-                    self.warn(f"frame {frame.position} goes without its {name} image: {error}")
+                    self.warn(
+                        f"frame {frame.position} goes without its {name}{' image' * (name != 'landmarks')}: {error}"
+                    )
         return frame
 
     def _check_size(self, camera: int, image: np.ndarray) -> None:
@@ -130,6 +136,14 @@ class Source(Findings, ABC):
     @staticmethod
     def _fit_depth(depth: np.ndarray, image: np.ndarray) -> np.ndarray:
         return fitted_depth(depth, image.shape[1::-1])
+
+    def _fit_landmarks(self, landmarks: np.ndarray, image: np.ndarray) -> np.ndarray | None:
+        from loopclosure.verification.pose.landmarks import checked_landmarks
+
+        try:
+            return checked_landmarks(self.camera[0], landmarks, image.shape[1::-1]) if self.camera else None
+        except InputError as error:
+            raise SourceError(str(error)) from None
 
     def _measure(self, packets: Iterable[Packet]) -> None:
         """Learn the images' size and bit depth from the first one that can be read."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from loopclosure.camera.rigid import inverse, pose_from
 from loopclosure.config.recording import SourceConfig
+from loopclosure.sources.drift import DriftTrack
 from loopclosure.sources.messages import frame_of, stamp_of
 from loopclosure.sources.track import PoseTrack
 
@@ -131,12 +132,14 @@ class CameraOdometry:
         self.body_frame = options.body_frame and options.body_frame.lstrip("/")
         self._from_tf, self._fixed_frame = from_tf, fixed_frame
         self._track = new_track(options)
+        self.drift = DriftTrack(round(options.odometry_gap * 1e9))
 
     def push(self, message: Any, stamp_ns: int | None = None) -> None:
-        given = getattr(message.pose, "pose", message.pose)
         self.body_frame = self.body_frame or getattr(message, "child_frame_id", "").lstrip("/")
-        if (pose := _pose(given.position, given.orientation)) is not None:
-            self._track.add(stamp_of(message) if stamp_ns is None else stamp_ns, pose)
+        if (pose := pose_of_message(message)) is not None:
+            stamp_ns = stamp_of(message) if stamp_ns is None else stamp_ns
+            self._track.add(stamp_ns, pose)
+            self.drift.push(stamp_ns, pose, message)
 
     def _body(self) -> tuple[str | None, PoseTrack]:
         if not self._from_tf:
@@ -161,6 +164,12 @@ class CameraOdometry:
 
 def new_track(options: SourceConfig, capacity: int | None = 20_000) -> PoseTrack:
     return PoseTrack(round(options.tolerance * 1e9), round(options.odometry_gap * 1e9), capacity)
+
+
+def pose_of_message(message: Any) -> np.ndarray | None:
+    """Of an `Odometry` or a stamped pose."""
+    given = getattr(message.pose, "pose", message.pose)
+    return _pose(given.position, given.orientation)
 
 
 def _pose(position: Any, turn: Any) -> np.ndarray | None:

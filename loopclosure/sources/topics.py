@@ -13,6 +13,8 @@ _TRANSPORT = re.compile(r"/(compressed|compressedDepth)$")
 _STEREO_WORDS = (("left", "right"), ("cam0", "cam1"), ("infra1", "infra2"), ("fisheye1", "fisheye2"))
 _DERIVED = {"debug", "annotated", "overlay", "disparity", "segmentation", "mask", "confidence", "preview", "thumbnail"}
 _INFRARED = {"ir", "infra", "infrared"}
+# What VINS and OpenVINS draw of their own tracks.
+_ESTIMATOR_VIEW = re.compile(r"(^|/)(image_track|feature_img|match_image|trackhist|loop_depth|loop_depth_colored)(/|$)")
 _FULL_SHARE = 0.8
 
 
@@ -29,6 +31,10 @@ def resolve(name: str, topics: Iterable[str]) -> str | None:
 
 def namespace(topic: str) -> str:
     return _TRANSPORT.sub("", topic).rpartition("/")[0].strip("/")
+
+
+def is_estimator_view(topic: str) -> bool:
+    return bool(_ESTIMATOR_VIEW.search(topic))
 
 
 def is_rectified(topic: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from loopclosure.camera.rigid import interpolate
 
 # A stamp further back than this is a clock reset, not a late message.
-_LATEST_ARRIVAL_NS = 500_000_000
+LATEST_ARRIVAL_NS = 500_000_000
 
 
 @dataclass
@@ -40,7 +40,7 @@ class PoseTrack:
 
     def add(self, stamp_ns: int, pose: np.ndarray) -> None:
         stretch = self._stretches[-1]
-        if stretch.stamps and stamp_ns < stretch.stamps[-1] - _LATEST_ARRIVAL_NS:
+        if stretch.stamps and stamp_ns < stretch.stamps[-1] - LATEST_ARRIVAL_NS:
             self._stretches.append(stretch := _Stretch())
         index = bisect_right(stretch.stamps, stamp_ns)
         stretch.stamps.insert(index, stamp_ns)
@@ -82,5 +82,5 @@ class PoseTrack:
         else:
             nearest = min((after, before), key=lambda index: abs(stamps[index] - stamp_ns))
             pose = poses[nearest] if abs(stamps[nearest] - stamp_ns) <= self._tolerance_ns else None
-        stretch.drop_first(max(bisect_right(stamps, stamp_ns - _LATEST_ARRIVAL_NS) - 1, 0))
+        stretch.drop_first(max(bisect_right(stamps, stamp_ns - LATEST_ARRIVAL_NS) - 1, 0))
         return pose

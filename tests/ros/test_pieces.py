@@ -7,11 +7,13 @@ from scipy.spatial.transform import Rotation
 from loopclosure import synthetic
 from loopclosure.results import PoseKind
 from loopclosure.ros.client import Offer
-from loopclosure.ros.intake import NamedKeyframes
 from loopclosure.ros.outputs import UNKNOWN_VARIANCE, covariance_of
 from loopclosure.ros.subscriptions import Subscriptions
 from loopclosure.sources.frame import Packet
+from loopclosure.sources.named import NamedFrames, NamedStamp
 from tests.support import run_cli
+
+MS = 10**6
 
 
 def test_the_covariance_is_that_of_errors_along_the_parent_frames_axes():
@@ -32,21 +34,23 @@ def test_the_covariance_is_that_of_errors_along_the_parent_frames_axes():
 
 @pytest.mark.parametrize("delay", [-7, 0, 4])
 def test_a_name_finds_its_frame_whether_it_comes_early_or_late(delay):
-    named, found = NamedKeyframes(tolerance_ns=20, history=6), []
+    named, found = NamedFrames(tolerance_ns=20 * MS, history=6), []
     for tick in range(-10, 40):
         if 0 <= tick < 30:
-            found += named.push(Packet(tick, 15 * tick, "", bytes))
+            found += named.push(Packet(tick, 15 * MS * tick, "", bytes))
         if tick - delay in range(0, 28, 3):
-            found += named.push(15 * (tick - delay) + 1)
-    assert [(packet.position, packet.stamp_ns) for packet in found] == [(at, 15 * at + 1) for at in range(0, 28, 3)]
+            found += named.push(NamedStamp(15 * MS * (tick - delay) + MS))
+    assert [(packet.position, packet.stamp_ns) for packet in found] == [
+        (at, 15 * MS * at + MS) for at in range(0, 28, 3)
+    ]
     assert named.unmatched == 0
 
 
 def test_a_name_that_is_repeated_or_too_old_is_counted_and_takes_no_neighbour():
-    named = NamedKeyframes(tolerance_ns=20, history=6)
+    named = NamedFrames(tolerance_ns=20 * MS, history=6)
     for position in range(10):
-        named.push(Packet(position, 15 * position, "", bytes))
-    assert [[packet.position for packet in named.push(stamp)] for stamp in (0, 90, 90, 120, 135)] == [
+        named.push(Packet(position, 15 * MS * position, "", bytes))
+    assert [[packet.position for packet in named.push(NamedStamp(stamp * MS))] for stamp in (0, 90, 90, 120, 135)] == [
         [],
         [6],
         [],

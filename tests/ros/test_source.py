@@ -29,7 +29,7 @@ def recorded(laps, tmp_path_factory):
         return [(one.topic, reader.deserialize(data, one.msgtype)) for one, _, data in reader.messages()]
 
 
-def listen(messages, **options):
+def listen(messages, on_motion=lambda *_: None, **options):
     """The source, and its frames once every message has come."""
     callbacks, stop = {}, Event()
     client = SimpleNamespace(
@@ -39,7 +39,7 @@ def listen(messages, **options):
         subscribe=lambda topic, _, callback: callbacks.setdefault(topic, callback),
     )
     subscriptions = Subscriptions(client)
-    source = LiveSource(client, subscriptions, Config(source={"topic": IMAGE, **options}), stop)
+    source = LiveSource(client, subscriptions, Config(source={"topic": IMAGE, **options}), stop, on_motion)
     with ThreadPoolExecutor(1) as pool:
         opening = pool.submit(source.open)
         try:
@@ -95,10 +95,9 @@ def test_odometry_from_tf_is_carried_to_the_camera(recorded, laps):
         edge.transform.translation, edge.transform.rotation = pose.position, pose.orientation
         return tf
 
-    source, frames = listen(
-        [("/tf", as_tf(one)) if topic == "/odom" else (topic, one) for topic, one in recorded], odometry="tf"
-    )
-    assert source.intake.odometry.fixed_frame == "odom"
+    messages, moved = [("/tf", as_tf(one)) if topic == "/odom" else (topic, one) for topic, one in recorded], []
+    _, frames = listen(messages, lambda edge, pose: moved.append((edge.header.frame_id, pose)), odometry="tf")
+    assert moved[-1][0] == "odom" and np.allclose(moved[-1][1] @ BODY_T_CAMERA, frames[-1].odometry)
     assert np.allclose([frame.odometry for frame in frames], laps[:4].odometry(DRIFT))
 
 

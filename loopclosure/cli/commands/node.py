@@ -9,6 +9,7 @@ from loopclosure.cli.console import out
 from loopclosure.cli.options import (
     EveryFrame,
     ExtractorName,
+    Frontend,
     Localize,
     MapFile,
     MatcherName,
@@ -34,6 +35,7 @@ def node(
     odometry: Annotated[str | None, _topic("Odometry or poses, or tf, or tf:FIXED_FRAME.")] = None,
     body_frame: Annotated[str | None, option("The tf frame whose pose the odometry is, or camera.", "FRAME")] = None,
     keyframes: Annotated[str | None, _topic("A frontend's keyframes, named by header stamp.")] = None,
+    frontend: Frontend = None,
     every_frame: EveryFrame = False,
     scenes: Annotated[bool, typer.Option("--scenes", help="Label places.")] = False,
     vocabulary: VocabularyFile = None,
@@ -62,6 +64,7 @@ def node(
             "right": right,
             "odometry": odometry,
             "body_frame": body_frame,
+            "frontend": frontend,
         },
         ros={"keyframes": keyframes},
         selection={"every_frame": every_frame or None},

@@ -10,6 +10,7 @@ from loopclosure.cli.console import err, out
 from loopclosure.cli.options import (
     EveryFrame,
     ExtractorName,
+    Frontend,
     Localize,
     MapFile,
     MatcherName,
@@ -64,6 +65,7 @@ def run(
     right: Right = None,
     odometry: Odometry = None,
     body_frame: BodyFrame = None,
+    frontend: Frontend = None,
     start: Annotated[float | None, _option("Begin this long after the first frame.", "SECONDS")] = None,
     end: Annotated[float | None, _option("Stop this long after the first frame.", "SECONDS")] = None,
     vocabulary: VocabularyFile = None,
@@ -87,6 +89,7 @@ def run(
             "right": right,
             "odometry": odometry,
             "body_frame": body_frame,
+            "frontend": frontend,
             "start": start,
             "end": end,
         },

@@ -46,7 +46,7 @@ class Catalogue:
         return errors[0] if errors else SourceError("none of its messages is whole")
 
     def _pictures(self, depth: bool) -> dict[str, Any]:
-        found = {topic: self.sample(topic) for topic in self._images}
+        found = {topic: self.sample(topic) for topic in self._images if not topics.is_estimator_view(topic)}
         return {topic: one for topic, one in found.items() if one and topics.is_depth(topic, one) == depth}
 
     def camera(self, name: str | None) -> str:

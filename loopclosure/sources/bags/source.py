@@ -156,7 +156,8 @@ class BagSource(Source):
             self._companions[name]: partial(_push_stamped, stream) for name, stream in nearest.items()
         }
         if self._odometry:
-            companions["odometry"] = odometry = self._odometry.start()
+            odometry = self._odometry.start()
+            companions.update(odometry=odometry, drift=odometry.drift)
             for topic in self._odometry.tf_topics:
                 takers[topic] = lambda message, time_ns: odometry.tree.push(message, stamp_ns=time_ns)
             if self._odometry.topic:
@@ -188,6 +189,7 @@ class BagSource(Source):
             depth and partial(decode_depth, depth, self._scale),
             right and partial(decode_pixels, right),
             paired.companions.get("odometry"),
+            paired.companions.get("drift"),
         )
 
 

@@ -1,0 +1,86 @@
+"""The uncertainty of odometry between two keyframes, from the covariances in its messages.
+
+It is summed as the covariance of d in `true = Exp(d) @ pose`. That form adds up along a path, and is the same for every
+frame on the robot, so it needs no mount.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopclosure.camera.pose_algebra import adjoint, pose_of
+from loopclosure.camera.rigid import inverse
+
+_KEPT = 4000  # Messages.
+_ROUNDING = 1e-9  # Of the largest variance.
+
+
+class Drift(NamedTuple):
+    """The covariance so far: as the pose's own states it, and as the twist's adds up to."""
+
+    of_pose: np.ndarray
+    of_twist: np.ndarray
+
+    def since(self, earlier: Drift, pose: np.ndarray) -> np.ndarray | None:
+        """The covariance of the step that ends at `pose`, in that frame. None unless the messages show one.
+
+        Drivers often repeat one constant as the pose's covariance, and a filter's may shrink; then the twist's counts.
+        """
+        carry = adjoint(inverse(pose))
+        for now, before in zip(self, earlier, strict=True):
+            step = carry @ (now - before) @ carry.T
+            if np.isfinite(step).all() and step.any():
+                step = (step + step.T) / 2
+                least, *_, most = np.linalg.eigvalsh(step)
+                if most > 0 and least > -_ROUNDING * most:
+                    return step + 2 * _ROUNDING * most * np.eye(6)
+        return None
+
+
+class DriftTrack:
+    """Takes `Odometry` or pose messages as they arrive, and is asked for about the same times."""
+
+    def __init__(self, gap_ns: int) -> None:
+        self._gap_ns = gap_ns
+        self._stamps: list[int] = []
+        self._drifts: list[np.ndarray] = []
+        self._summed, self._stated = np.zeros((6, 6)), np.zeros((6, 6))
+
+    def push(self, stamp_ns: int, pose: np.ndarray, message: Any) -> None:
+        stated, twist = (_covariance(getattr(message, part, None)) for part in ("pose", "twist"))
+        if not self._stamps and not stated.any() and not twist.any():
+            return
+        elapsed_ns = stamp_ns - self._stamps[-1] if self._stamps else 0
+        if elapsed_ns < 0:
+            self._stamps, self._drifts = [], []
+        # ROS states a pose's error along the fixed frame's axes, and a twist's along the body's.
+        shift, carry = adjoint(pose_of(np.eye(3), pose[:3, 3])), adjoint(pose)
+        self._summed = self._summed + (max(elapsed_ns, 0) / 1e9) ** 2 * carry @ twist @ carry.T
+        is_constant, self._stated = np.array_equal(stated, self._stated), stated
+        self._stamps.append(stamp_ns)
+        of_pose = np.full((6, 6), np.nan) if is_constant else shift @ stated @ shift.T
+        self._drifts.append(np.array([of_pose, self._summed]))
+        if len(self._stamps) > 2 * _KEPT:
+            del self._stamps[:_KEPT], self._drifts[:_KEPT]
+
+    def is_settled(self, stamp_ns: int) -> bool:
+        """A pairer already waits for the poses, which come in the same messages."""
+        return True
+
+    def take(self, stamp_ns: int) -> Drift | None:
+        after = bisect_left(self._stamps, stamp_ns)
+        if after < len(self._stamps) and self._stamps[after] == stamp_ns:
+            return Drift(*self._drifts[after])
+        if not 0 < after < len(self._stamps) or (span := self._stamps[after] - self._stamps[after - 1]) > self._gap_ns:
+            return None
+        share = (stamp_ns - self._stamps[after - 1]) / span
+        return Drift(*((1 - share) * self._drifts[after - 1] + share * self._drifts[after]))
+
+
+def _covariance(part: Any) -> np.ndarray:
+    """Zero where a message has none, or marks it as unknown with -1 or NaN."""
+    covariance = np.reshape(getattr(part, "covariance", np.zeros(36)), (6, 6)).astype(float)
+    return covariance if np.isfinite(covariance).all() and covariance.diagonal().min() >= 0 else np.zeros((6, 6))

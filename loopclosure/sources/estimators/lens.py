@@ -1,0 +1,68 @@
+"""The camera that an estimator works with, from what it publishes."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from loopclosure.camera import Camera, Fisheye, Omni, Pinhole
+from loopclosure.camera.ros import camera_from_info
+from loopclosure.errors import CalibrationError
+
+_LEAST_CORNERS, _MOST_CORNERS = 60, 600
+_LEAST_SPAN = 0.5  # Of the image's width and height.
+_EXACT, _GOOD_ENOUGH = 0.05, 0.5  # Pixels, as a root mean square.
+# Each model from fx, fy, cx, cy and its further values, and where the search for those starts.
+_MODELS: list[tuple[Callable[..., Camera], list[float]]] = [
+    (lambda fx, fy, cx, cy, *lens: Pinhole(fx, fy, cx, cy, lens), [0.0] * 5),
+    (lambda fx, fy, cx, cy, *lens: Fisheye(fx, fy, cx, cy, lens), [0.0] * 4),
+    (lambda fx, fy, cx, cy, xi, *lens: Omni(fx, fy, cx, cy, xi, lens), [1.0] + [0.0] * 4),
+]
+
+
+def stated_camera(info: Any, size: tuple[int, int]) -> tuple[Camera | None, int]:
+    """From OpenVINS's `CameraInfo`, and how many pixels of the image one of its own spans.
+
+    It states no size, and with `downsample_cameras` it describes an image of half the width.
+    """
+    if (camera := camera_from_info(info)) is None:
+        return None, 1
+    values, middle = camera.to_dict(), np.divide(size, 2)
+    centre = np.array([values["cx"], values["cy"]])
+    zoom = 2 if np.linalg.norm(2 * centre - middle) < np.linalg.norm(centre - middle) else 1
+    scaled = {name: zoom * values[name] for name in ("fx", "fy", "cx", "cy")}
+    return camera.replace(**scaled, size=camera.size and tuple(zoom * side for side in camera.size)), zoom
+
+
+def fitted_camera(corners: np.ndarray, size: tuple[int, int]) -> Camera | None:
+    """VINS gives each corner as x/z, y/z and as a pixel u, v, which together are its calibration.
+
+    None while the corners are too few or too close together, or if no model fits them.
+    """
+    corners = np.unique(corners[np.isfinite(corners).all(axis=1) & corners[:, :2].any(axis=1)], axis=0)
+    if len(corners) < _LEAST_CORNERS or (np.ptp(corners[:, 2:], axis=0) < _LEAST_SPAN * np.array(size)).any():
+        return None
+    corners = corners[:: len(corners) // _MOST_CORNERS + 1]
+    rays, pixels = np.column_stack([corners[:, :2], np.ones(len(corners))]), corners[:, 2:]
+    best, least = None, _GOOD_ENOUGH
+    for model, lens in _MODELS:
+        with suppress(CalibrationError, np.linalg.LinAlgError):
+            camera, error = _fit(model, lens, rays, pixels)
+            if error < least:
+                best, least = camera, error
+        if least < _EXACT:
+            break
+    return best and best.replace(size=size)
+
+
+def _fit(model: Callable[..., Camera], lens: list[float], rays: np.ndarray, pixels: np.ndarray) -> tuple[Camera, float]:
+    from scipy.optimize import least_squares
+
+    def errors(values: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(model(*values).project(rays) - pixels).ravel()
+
+    plane = model(1, 1, 0, 0, *lens).project(rays)
+    (fx, cx), (fy, cy) = (np.polyfit(plane[:, axis], pixels[:, axis], 1) for axis in range(2))
+    camera = model(*least_squares(errors, [fx, fy, cx, cy, *lens], x_scale="jac", max_nfev=50).x)
+    return camera, float(np.sqrt(np.mean((camera.project(rays) - pixels) ** 2)))

@@ -5,16 +5,17 @@ Each function gives float32 (n, 2), the last two columns of a ray, and the relat
 
 import math
 
+import cv2
 import numpy as np
 
 from loopclosure.camera import Camera, Rig
-from loopclosure.camera.pose_algebra import largest_sigma, pose_of, turn_between
+from loopclosure.camera.pose_algebra import pose_of, turn_between
 from loopclosure.errors import InputError
 from loopclosure.features import Features
 from loopclosure.jit import kernel
 from loopclosure.verification.matching import match_views
-from loopclosure.verification.pose.fitting import Problem
-from loopclosure.verification.pose.rays import BEARING, CORNER_SIGMA, NOISE, bearings, level_pixels, rays_of
+from loopclosure.verification.pose.fitting import Fit, Problem, middle
+from loopclosure.verification.pose.rays import BEARING, CORNER_SIGMA, bearings, level_pixels, rays_of
 from loopclosure.verification.pose.residuals import ERROR, FOUND_CERTAINTY, FOUND_NEARNESS
 from loopclosure.verification.pose.subpixel import align_patches
 from loopclosure.verification.view import IndexedFeatures
@@ -130,10 +131,21 @@ def from_motion(
         or not start[:3, 3] @ fit.pose[:3, 3] > math.cos(_MAX_HEADING_CORRECTION)
     ):
         return None
-    # An error in the rotation passes for parallax, in all points alike.
-    points = fit.points[fit.inliers]
-    parallax = np.median(points[:, FOUND_NEARNESS] * points[:, FOUND_CERTAINTY] * own[fit.inliers, NOISE]) * math.sqrt(
-        2
-    )
-    shared = largest_sigma(problem.covariance(fit)[3:6, 3:6]) / max(parallax, 1e-9)
+    shared = _shared_error(problem, fit)
     return _triangulated(fit.points, chosen, count, baseline), math.hypot(_ODOMETRY_SCALE_SIGMA, shared)
+
+
+def _shared_error(problem: Problem, fit: Fit) -> float:
+    """The relative error that the pose's uncertainty gives all distances alike.
+
+    Moving sideways, a slight turn passes for parallax everywhere. Moving forwards, it adds on one side what it takes
+    on the other. So the points are triangulated again, one standard deviation along each axis of the uncertainty.
+    """
+    variances, axes = np.linalg.eigh(problem.covariance(fit)[:6, :6])
+    nearness = fit.points[:, FOUND_NEARNESS]
+    good = fit.inliers & (nearness * fit.points[:, FOUND_CERTAINTY] > 1)
+    changes = []
+    for offset in (axes * np.sqrt(np.abs(variances))).T[1:]:  # The first is the baseline's length, which is given.
+        moved = problem.fit(fit.pose @ pose_of(cv2.Rodrigues(offset[3:])[0], offset[:3]), 0).points[:, FOUND_NEARNESS]
+        changes.append(middle(moved[good] / nearness[good]) - 1)
+    return math.hypot(*changes)

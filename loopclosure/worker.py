@@ -8,7 +8,7 @@ import logging
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, KeysView, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,11 +18,23 @@ from loopclosure.results import Reason, Result
 
 logger = logging.getLogger(__name__)
 
+Parameters = Mapping[str, inspect.Parameter]
+
+
+def parameters_of(method: Callable[..., Any], detector: LoopDetector) -> Parameters:
+    """All that a method takes: `localize` hands other keywords on to `query`, and the others to `prepare`."""
+    own = inspect.signature(method).parameters
+    named = {name: parameter for name, parameter in own.items() if parameter.kind is not parameter.VAR_KEYWORD}
+    if len(named) == len(own):
+        return named
+    return {**named, **parameters_of(detector.query if method == detector.localize else detector.prepare, detector)}
+
 
 class BackgroundDetector:
     """Frames go in through `submit`. Results come out in order, through `poll` or to `on_result`.
 
-    At most `capacity` frames wait. A read-only detector is queried, and any other is added to.
+    At most `capacity` frames wait. A read-only detector is queried, and any other is added to; with
+    `localize`, frames go to the method of that name.
     Callbacks run on the worker's thread. An error costs only its own frame; without `on_error`,
     `poll` or `close` raises it.
     """
@@ -33,6 +45,7 @@ class BackgroundDetector:
         capacity: int = 8,
         on_result: Callable[[Result], object] | None = None,
         on_error: Callable[[Exception], object] | None = None,
+        localize: bool = False,
     ) -> None:
         if not isinstance(capacity, int) or capacity < 1:
             raise InputError(f"capacity must be a positive integer, not {capacity!r}")
@@ -40,12 +53,14 @@ class BackgroundDetector:
         self._results: deque[Result] = deque()
         self._errors: deque[Exception] = deque(maxlen=capacity)
         self._on_result, self._on_error = on_result or self._results.append, on_error or self._keep_error
-        self._work = detector.query if detector.read_only else detector.add
-        self._signature = inspect.signature(self._work)
+        self._work: Callable[..., Result] = detector.query if detector.read_only else detector.add
+        if localize:
+            self._work = detector.localize
+        self._parameters = parameters_of(self._work, detector)
         self._jobs: queue.Queue[Callable[[], Result] | None] = queue.Queue(capacity)
         self._submitting = threading.Lock()
         self._closed = False
-        self._reset_dropped = self._reset_failed = False
+        self._reset_dropped = self._reset_failed = self._step_dropped = self._step_failed = False
         self._thread = threading.Thread(target=self._run, name="loopclosure-worker", daemon=True)
         self._thread.start()
 
@@ -56,9 +71,11 @@ class BackgroundDetector:
 
     def submit(self, frame: Any, id: int | None = None, stamp_ns: int | None = None, **arguments: Any) -> bool:
         """Queue a copy of the arguments of `add`, without waiting. False if the queue is full and drops the frame."""
-        self._signature.bind(frame, id, stamp_ns, **arguments)
-        if isinstance(arguments.get("covisible"), Iterator | type({}.keys())):
-            arguments["covisible"] = list(arguments["covisible"])
+        if unknown := arguments.keys() - self._parameters.keys():
+            raise TypeError(f"{self._work.__name__}() has no argument {min(unknown)!r}")
+        for name, value in arguments.items():
+            if isinstance(value, Iterator | KeysView):
+                arguments[name] = list(value)
         with self._submitting:
             if self._closed:
                 raise InputError("the background detector is closed")
@@ -66,9 +83,12 @@ class BackgroundDetector:
             reset = self._reset_dropped or bool(arguments.pop("odometry_reset", False))
             if self._jobs.full():
                 self.dropped, self._reset_dropped = self.dropped + 1, reset
+                self._step_dropped = True
                 return False
+            if self._step_dropped:  # The covariance is then that of a shorter step than the detector sees.
+                arguments.pop("odometry_covariance", None)
             self._jobs.put(partial(self._process, *copy.deepcopy((frame, id, stamp_ns, arguments)), reset))
-            self._reset_dropped = False
+            self._reset_dropped = self._step_dropped = False
             return True
 
     def poll(self) -> list[Result]:
@@ -98,8 +118,11 @@ class BackgroundDetector:
     def _process(self, frame: Any, id: Any, stamp_ns: Any, arguments: dict[str, Any], reset: bool) -> Result:
         self._reset_failed |= reset
         arguments["odometry_reset"] = self._reset_failed
+        if self._step_failed:
+            arguments.pop("odometry_covariance", None)
+        self._step_failed = True
         result = self._work(frame, id, stamp_ns, **arguments)
-        self._reset_failed = False
+        self._reset_failed = self._step_failed = False
         return result
 
     def _flushed(self) -> Result | None:

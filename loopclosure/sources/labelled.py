@@ -59,6 +59,12 @@ def open_labelled(path: Path, table: Path | None = None, options: SourceConfig |
             yield _from_recording(source, table)
 
 
+def open_unlabelled(folder: Path) -> Labelled:
+    """The images in a folder and in its subfolders, as one class without a name."""
+    files = list_images(folder) + [file for subfolder in class_folders(folder) for file in list_images(subfolder)]
+    return Labelled([""], [Example(position, "", None) for position in range(len(files))], partial(_read_files, files))
+
+
 def class_folders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__MACOSX")))
 

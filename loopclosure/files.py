@@ -10,6 +10,8 @@ from pathlib import Path
 from loopclosure.errors import InputError, OutputError
 
 FilePath = str | os.PathLike[str]
+Identity = tuple[int, int]
+"""A file's device and inode, which all its names share."""
 
 
 def checked_path(name: str, path: object) -> Path:
@@ -20,15 +22,16 @@ def checked_path(name: str, path: object) -> Path:
 
 def protect_inputs(outputs: Iterable[Path], *inputs: Iterable[FilePath | None]) -> None:
     """Refuse an output that is one of the inputs, under any name. They are looked at only if an output exists."""
-    existing = {identity: path for path in outputs if (identity := _identity(path))}
+    existing = {identity: path for path in outputs if (identity := identity_of(path))}
     for path in (path for group in inputs for path in group if path) if existing else ():
-        if (identity := _identity(path)) in existing:
+        if (identity := identity_of(path)) in existing:
             raise OutputError(f"{existing[identity]} is an input too, so it is not replaced; write somewhere else")
 
 
-def _identity(path: FilePath) -> tuple[int, int] | None:
+def identity_of(path: FilePath) -> Identity | None:
+    """None if there is no such file."""
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return None
     return status.st_dev, status.st_ino

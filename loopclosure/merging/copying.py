@@ -1,24 +1,21 @@
 """Copying maps into a new one."""
 
 import logging
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 
 from loopclosure.config import Config, ConfigSource
 from loopclosure.detector.arguments import VocabularySource, checked_vocabulary
-from loopclosure.errors import MapError, OutputError
-from loopclosure.files import checked_path, replacing
+from loopclosure.errors import MapError
+from loopclosure.files import FilePath
 from loopclosure.graph import correction
 from loopclosure.recognition import RECORD_VERSION, Recogniser
 from loopclosure.store import Keyframe, MapStore, View
+from loopclosure.store.new_file import new_file
 from loopclosure.verification.view import IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
-FilePath = str | os.PathLike[str]
 Progress = Callable[[str, int, int], None]
 """Told the stage, how much of it is done, and its total."""
 
@@ -37,30 +34,12 @@ def reindex_map(
     Keyframes whose features are damaged are left out, each with a warning.
     """
     settings, wanted = Config.load(config), checked_vocabulary(vocabulary)
-    with MapStore(path, read_only=True) as source:
+    with MapStore(path, read_only=True) as source, source.snapshot():
         wanted = wanted or source.vocabulary()
         with new_file(out) as temporary, MapStore(temporary, create=True) as target:
             target.initialise(wanted, RECORD_VERSION)
             append(source, target, wanted, settings, progress, salvage=True)
             return len(target)
-
-
-@contextmanager
-def new_file(out: FilePath) -> Iterator[Path]:
-    """A temporary path that becomes `out`. A map is never replaced, and a stray log would corrupt a new one."""
-    out = checked_path("out", out)
-    for taken in (Path(f"{out}{suffix}") for suffix in ("", "-wal", "-journal")):
-        if taken.exists():
-            raise OutputError(f"{taken} already exists; choose a new name for the result")
-    with replacing(out.absolute()) as temporary:
-        log = Path(f"{temporary}-wal")
-        try:
-            yield temporary
-            if log.exists():
-                raise OutputError(f"cannot finish writing {out} (is the disk full?)")
-        finally:
-            log.unlink(missing_ok=True)
-            Path(f"{temporary}-shm").unlink(missing_ok=True)
 
 
 def append(

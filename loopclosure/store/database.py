@@ -1,39 +1,64 @@
-"""The SQLite connection of a map: opening, locking, transactions and errors."""
+"""The SQLite connection of a map: opening, transactions, errors and closing."""
 
+import ctypes
 import logging
 import os
 import sqlite3
 import struct
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from loopclosure.errors import MapError
+from loopclosure.files import FilePath, checked_path
 from loopclosure.store import schema
 from loopclosure.store.checkpoints import Checkpointer
+from loopclosure.store.locks import FileLocks
+from loopclosure.store.transaction import Transaction
 
 logger = logging.getLogger(__name__)
 
-# What SQLite raises, and what decoding a damaged row does.
+# What SQLite raises, and what decoding a damaged row or SQLite's words about a damaged schema does.
 _FAULTS = (sqlite3.Error, struct.error, ValueError, TypeError, KeyError, IndexError)
 _BUSY_SECONDS = 5.0
+_PAGES_PER_COPY_STEP = 1024
 MOST_IN_MEMORY = 128 << 20  # Bytes.
 
+_SETTINGS = (
+    "trusted_schema = OFF",
+    "secure_delete = OFF",
+    f"page_size = {schema.PAGE_BYTES}",
+    "checkpoint_fullfsync = ON",  # On macOS, a plain fsync does not reach the disk.
+)
+_LOG_SETTINGS = (
+    "synchronous = NORMAL",  # A commit reaches the operating system, so survives a kill, without awaiting the disk.
+    "wal_autocheckpoint = 0",
+    f"journal_size_limit = {256 << 20}",  # A slow reader lets the log grow; afterwards it shrinks again.
+)
 
-def _connect(path: Path, options: str, timeout: float = _BUSY_SECONDS) -> sqlite3.Connection:
-    address = f"{path.absolute().as_uri()}?{options}"
-    return sqlite3.connect(address, timeout, isolation_level=None, check_same_thread=False, uri=True)
+_open_databases: set["Database"] = set()
 
 
-def is_map(path: Path | str) -> bool:
+def _connect(address: str, *settings: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(address, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    for setting in settings:
+        connection.execute(f"PRAGMA {setting}").fetchall()
+    return connection
+
+
+def _address(path: Path, options: str) -> str:
+    return f"{path.absolute().as_uri()}?{options}"
+
+
+def is_map(path: FilePath) -> bool:
     """Whether a file is marked as a map, even a damaged one."""
-    if not Path(path).is_file():
+    if not (path := checked_path("map", path)).is_file():
         return False
     # Asked of SQLite, since closing the file any other way would drop the locks that this process holds on it.
-    with suppress(sqlite3.Error), closing(_connect(Path(path), "immutable=1")) as connection:
-        connection.execute("PRAGMA writable_schema = ON")  # Read the header of a cut file too.
+    # A writable schema lets it read the header of a cut file too.
+    with suppress(*_FAULTS), closing(_connect(_address(path, "immutable=1"), "writable_schema = ON")) as connection:
         return bool(connection.execute("PRAGMA application_id").fetchone()[0] == schema.APPLICATION_ID)
     return False
 
@@ -43,69 +68,85 @@ class Database:
 
     Opening changes nothing. The first transaction turns the write-ahead log on, and closing turns it off,
     so that a map at rest is one plain file, which opens from a read-only folder too.
+
+    An exception may fall on any line. So each step can be repeated, and is marked as done only once it is.
     """
 
-    def __init__(self, path: Path | None, read_only: bool, create: bool) -> None:
+    def __init__(self, path: Path | None, read_only: bool) -> None:
         self.path, self.read_only = path, read_only
         self.name = "the temporary map" if path is None else f"map {path}"
-        self._write_lock = threading.Lock()
+        self.file = None if path is None else Path(os.path.realpath(path))
+        self.is_parents = False  # True in a forked child, of what only its parent may touch.
+        self._connection = _connect(":memory:", *_SETTINGS)
+        self._locks: FileLocks | None = None
         self._checkpointer: Checkpointer | None = None
-        self._closed, self._may_spill = False, path is None
-        with ExitStack() as resources, self.translating():
-            had_log = path is not None and Path(f"{os.path.realpath(path)}-wal").exists()
-            self._connection = self._open(create and not read_only, resources)
-            self._version = self._identify()
-            if self._uses_log() and not had_log:
-                logger.warning("%s was never closed and its -wal file is missing, so it may lack keyframes", self.name)
-            if self.is_blank and (read_only or not create):
-                raise MapError(f"{path} is empty, and not a map")
-            self._resources = resources.pop_all()
+        self._cursors: set[sqlite3.Cursor] = set()
+        self._watch: list[object] = []
+        self._version = 0
+        self._is_logging = self._must_end_log = self._is_closed = self._is_spilt = False
+        self._may_spill, self._may_close = path is None, True
 
     @property
     def is_blank(self) -> bool:
         return self._version == 0
 
-    def _open(self, create: bool, resources: ExitStack) -> sqlite3.Connection:
-        if self.path is None:
-            connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-        else:
-            self._file = Path(os.path.realpath(self.path))
-            if self._file.exists() and not self._file.is_file():
+    @property
+    def is_moved(self) -> bool:
+        """Whether the map's name no longer leads to all that it holds."""
+        return self._locks is not None and (self._locks.is_moved or self._locks.has_lost_log)
+
+    def open(self, create: bool) -> None:
+        """After an error, `close` must follow."""
+        _open_databases.add(self)
+        if self.file is None:
+            return
+        create = create and not self.read_only
+        with self.translating():
+            if self.file.exists() and not self.file.is_file():
                 raise MapError(f"{self.path} is not a file, so it cannot be a map")
-            if not create and not self._file.exists():
+            if not create and not self.file.exists():
                 raise MapError(f"{self.name} does not exist")
-            if not self.read_only:
-                self._file.parent.mkdir(parents=True, exist_ok=True)
-                self._exclude_other_writers(resources)
-            connection = _connect(self._file, "mode=ro" if self.read_only else "mode=rwc")
-        resources.callback(connection.close)
-        connection.execute("PRAGMA trusted_schema = OFF")
-        connection.execute("PRAGMA secure_delete = OFF")
-        connection.execute(f"PRAGMA page_size = {schema.PAGE_BYTES}")
-        return connection
+            if create:
+                self.file.parent.mkdir(parents=True, exist_ok=True)
+            self._use(_connect(_address(self.file, "mode=ro" if self.read_only else "mode=rwc"), *_SETTINGS))
+            self._locks = locks = FileLocks(self.file)
+            self._lock(locks)
+            had_log = Path(f"{self.file}-wal").exists()
+            self._version = self._identify(self.file)
+            if self._uses_log() and not self.read_only:
+                locks.protect_log()
+            if self._uses_log() and not had_log and self._is_abandoned():
+                logger.warning("%s was never closed and its -wal file is missing, so it may lack keyframes", self.name)
+        if self.is_blank and not create:
+            raise MapError(f"{self.path} is empty, and not a map")
+        self._must_end_log = not self.read_only  # A killed writer's log counts too.
 
-    def _exclude_other_writers(self, resources: ExitStack) -> None:
-        """SQLite's lock on an empty file beside the map: it holds between threads too, and dies with the process."""
-        lock_file = self._file.with_name(self._file.name + "-lock")
-        lock = resources.enter_context(closing(_connect(lock_file, "mode=rwc", timeout=0)))
-        try:
-            lock.execute("PRAGMA journal_mode = OFF")
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError as error:
-            if "locked" not in str(error):
-                raise
-            raise MapError(f"{self.name} is in use by another writer; close that, or open it read-only") from None
-        resources.callback(_remove, lock_file)
+    def _use(self, connection: sqlite3.Connection) -> None:
+        self._connection, previous = connection, self._connection
+        previous.close()
 
-    def _identify(self) -> int:
+    def _is_abandoned(self) -> bool:
+        """A writer may have turned its log on just now."""
+        return not self.read_only or not Path(f"{self.file}-lock").exists()
+
+    def _lock(self, locks: FileLocks) -> None:
+        locks.hold()
+        if not self.read_only and locks.is_inherited:
+            raise self._forked()
+        if not self.read_only and not locks.exclude_writers():
+            raise MapError(f"{self.name} is in use by another writer; close that, or open it read-only")
+        if locks.has_foreign_log():
+            raise MapError(
+                f"{self.file}-wal is the log of an earlier file of that name, and would damage {self.name}; "
+                "move it away, or delete it if you have restored a backup"
+            )
+
+    def _identify(self, file: Path) -> int:
         """The format's version, or 0 for a database with nothing in it. Refuses what this release cannot read."""
-        mark, version, tables = (
-            self._connection.execute(question).fetchone()[0]
-            for question in ("PRAGMA application_id", "PRAGMA user_version", "SELECT count(*) FROM sqlite_master")
-        )
+        query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        mark, version, tables = self._connection.execute(query).fetchone()
         if not (mark or version or tables):
-            # SQLite takes a file of one byte for an empty one.
-            if self.path is not None and self._file.stat().st_size:
+            if file.stat().st_size:  # SQLite takes a file of one byte for an empty one.
                 raise MapError(f"{self.path} is not a map")
             return 0
         if mark != schema.APPLICATION_ID:
@@ -115,17 +156,28 @@ class Database:
                 f"{self.name} has format {version}, newer than this release's {schema.FORMAT_VERSION}; "
                 "upgrade loopclosure"
             )
-        if version < 1:
-            raise MapError(f"{self.name} is damaged: its format is {version}")
+        if fault := schema.fault(self._connection):
+            raise MapError(f"{self.name} is damaged: {fault}")
         return int(version)
 
     def damage(self, what: str) -> MapError:
         return MapError(f"{self.name} is damaged: {what}. `loopclosure map reindex` copies what is whole to a new file")
 
+    def _forked(self) -> MapError:
+        return MapError(
+            f"{self.name} was open when this process was forked, so only its parent may write it; "
+            "open it after the fork, or start processes with 'spawn'"
+        )
+
+    def require_usable(self) -> None:
+        if self.is_parents:
+            raise self._forked()
+        if self._is_closed:
+            raise MapError(f"{self.name} is closed")
+
     def _translated(self, error: Exception) -> MapError:
-        if self._closed:
-            return MapError(f"{self.name} is closed")
-        if isinstance(error, sqlite3.OperationalError | sqlite3.IntegrityError | OSError):
+        self.require_usable()
+        if isinstance(error, sqlite3.OperationalError | sqlite3.IntegrityError | sqlite3.ProgrammingError | OSError):
             hint = " (is the disk full?)" if "I/O" in str(error) else ""
             return MapError(f"cannot use {self.name}: {error}{hint}")
         if "not a database" in str(error):
@@ -136,18 +188,23 @@ class Database:
     def translating(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (*_FAULTS, OSError) as error:
             raise self._translated(error) from error
 
     def run(self, statement: str, values: tuple[Any, ...] = ()) -> None:
         try:
             self._connection.execute(statement, values)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise self._translated(error) from error
 
     def rows(self, query: str, values: tuple[Any, ...] = (), decode: Callable[[Any], Any] = tuple) -> Iterator[Any]:
+        """Rows that are still unread when a transaction begins are lost."""
         try:
-            yield from map(decode, self._connection.execute(query, values))
+            self._cursors.add(cursor := self._connection.cursor())
+            try:
+                yield from map(decode, cursor.execute(query, values))
+            finally:
+                self._cursors.discard(cursor)
         except _FAULTS as error:
             raise self._translated(error) from error
 
@@ -159,38 +216,64 @@ class Database:
         except _FAULTS as error:
             raise self._translated(error) from error
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def _end_reads(self) -> None:
+        """A traceback keeps a half-read cursor alive, and its old view of the file would bar every write."""
+        for cursor in list(self._cursors):
+            with suppress(sqlite3.ProgrammingError):  # Its connection is closed.
+                cursor.close()
+        self._cursors.clear()
+
+    def _block(self, begin: Callable[[], object], commit: Callable[[], object]) -> AbstractContextManager[None]:
+        return cast(AbstractContextManager[None], Transaction(self._connection, begin, commit, self._watch))
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """The block reads the map as of one moment, whatever a writer beside it does.
+
+        A map without a log has no active writer, and holding it would shut out one that starts.
+        """
+        self.first("PRAGMA schema_version")  # Notices a log that has been turned on since the last read.
+        if not self.read_only or self._connection.in_transaction or not self._uses_log():
+            return nullcontext()
+        return self._block(partial(self.run, "BEGIN"), partial(self.run, "COMMIT"))
+
+    def transaction(self) -> AbstractContextManager[None]:
         """All of the block is stored, or none of it. The first one also brings the tables up to date."""
+        self.require_usable()
         if self.read_only:
             raise MapError(f"{self.name} is open read-only")
-        if self.path is not None and self._checkpointer is None and not self.is_blank:
+        if self._connection.in_transaction:
+            raise RuntimeError("transactions do not nest")
+        if self.is_moved:
+            raise MapError(
+                f"{self.name} or its -wal file was moved or deleted while open, so a kill would lose new keyframes; "
+                "backup() still saves all that it holds"
+            )
+        if self._cursors:
+            self._end_reads()
+        if self.file is not None and not self._is_logging and not self.is_blank:
             with self.translating():
-                self._start_log()
+                self._start_log(self.file)
         if self._may_spill and self.first("PRAGMA page_count")[0] * schema.PAGE_BYTES > MOST_IN_MEMORY:
             self._spill()
-        with self._write_lock:
-            try:
-                self.run("BEGIN IMMEDIATE")
-                if self._version < schema.FORMAT_VERSION:
-                    for statement in schema.upgrade(self.first("PRAGMA user_version")[0]):
-                        self.run(statement)
-                yield
-                self.run("COMMIT")
-            except BaseException:
-                with suppress(sqlite3.Error):
-                    self._connection.rollback()
-                raise
-        self._version = schema.FORMAT_VERSION
+        return self._block(self._begin, self._commit)
+
+    def _begin(self) -> None:
+        if self._checkpointer is not None:
+            self._checkpointer.await_turn()
+        self.run("BEGIN IMMEDIATE")
+        if self._version < schema.FORMAT_VERSION:
+            for statement in schema.upgrade(self.first("PRAGMA user_version")[0]):
+                self.run(statement)
+
+    def _commit(self) -> None:
         if self._checkpointer is not None:
             self._checkpointer.committed()
+        self.run("COMMIT")
+        self._version = schema.FORMAT_VERSION
 
     def _spill(self) -> None:
         """Move a map from memory to a nameless file. One with a cache this large would slow each commit instead."""
-        self._may_spill = False
-        file = self._resources.enter_context(
-            closing(sqlite3.connect("", isolation_level=None, check_same_thread=False))
-        )
+        file = _connect("")
         try:
             self._connection.backup(file)
             file.execute("PRAGMA journal_mode = MEMORY")
@@ -199,39 +282,99 @@ class Database:
             logger.warning("the map stays in memory, since no temporary file can be written (%s)", error)
             file.close()
         else:
-            self._connection.close()
-            self._connection = file
+            self._is_spilt = True
+            self._watch.clear()
+            self._use(file)
+        self._may_spill = False
 
     def _uses_log(self) -> bool:
-        return bool(self._connection.execute("PRAGMA journal_mode").fetchone() == ("wal",))
+        return bool(self.first("PRAGMA journal_mode") == ("wal",))
 
-    def _start_log(self) -> None:
-        # A commit then reaches the operating system, which is enough to survive a kill, without waiting for the disk.
-        self.first("PRAGMA synchronous = NORMAL")
-        self.first("PRAGMA wal_autocheckpoint = 0")
+    def _start_log(self, file: Path) -> None:
+        assert self._locks is not None
+        if self._checkpointer is not None:
+            self._checkpointer.stop()
+        for setting in _LOG_SETTINGS:
+            self.first(f"PRAGMA {setting}")
         # Switching changes only the header. A journal for that, left by a kill, would shut readers out.
         if not self._uses_log():
             self.first("PRAGMA journal_mode = OFF")
         if self.first("PRAGMA journal_mode = WAL") != ("wal",):
             raise MapError(f"cannot write {self.name}: its file system does not support SQLite's write-ahead log")
-        self._checkpointer = Checkpointer(_connect(self._file, "mode=rw"), self._write_lock)
+        self.first("PRAGMA schema_version")  # The first read makes the log's files.
+        self._locks.protect_log()
+        self._checkpointer = Checkpointer(self._connection, partial(_connect, _address(file, "mode=rw"), *_SETTINGS))
+        self._checkpointer.start(_LOG_SETTINGS)
+        self._is_logging = True
+
+    def copy_to(self, target: Path) -> None:
+        """Write the map, as of one moment, into a new file of its own."""
+
+        def pin_once_logged(*_: int) -> None:
+            # Each of a writer's commits would start the copy again. Steps let such a writer, and Ctrl-C, in.
+            self.first("PRAGMA schema_version")
+            if self.read_only and not self._connection.in_transaction and self._uses_log():
+                self.run("BEGIN")
+                self.first("PRAGMA schema_version")
+
+        self.require_usable()
+        with self.translating(), closing(_connect(_address(target, "mode=rwc"), "journal_mode = OFF")) as copy:
+            with self._block(pin_once_logged, bool):
+                self._connection.backup(copy, pages=_PAGES_PER_COPY_STEP, progress=pin_once_logged)
+            copy.execute("PRAGMA schema_version").fetchall()
+            copy.execute("PRAGMA journal_mode = OFF").fetchall()  # The header says that it has a log.
 
     def close(self) -> None:
-        if self._closed:
-            return
-        self._closed = True
-        with self._resources:
-            if self._checkpointer is not None:
-                self._checkpointer.stop()
-            try:
-                if not self.read_only and self._uses_log():  # A killed writer's log counts too.
-                    self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        """May be repeated."""
+        try:
+            self._close()
+        except BaseException:
+            self._close()
+            raise
+
+    def _close(self) -> None:
+        self._is_closed = True
+        if self._checkpointer is not None:
+            self._checkpointer.stop()
+        if self._may_close:
+            self._end_reads()
+            if self._must_end_log:
+                self._end_log()
+                self._must_end_log = False
+            self._watch.clear()
+            self._connection.close()
+        if self._locks is not None:
+            self._locks.release()
+        _open_databases.discard(self)
+
+    def _end_log(self) -> None:
+        assert self._locks is not None
+        try:
+            if self._connection.execute("PRAGMA journal_mode").fetchone() == ("wal",):
+                self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                if not self._locks.is_moved:  # Else a log of that name may be another map's by now.
+                    self._locks.stop_protecting_log()
                     self._connection.execute("PRAGMA busy_timeout = 0")
                     self._connection.execute("PRAGMA journal_mode = OFF").fetchall()
-            except sqlite3.Error as error:
-                logger.warning("%s is whole only together with its -wal file, if any (%s)", self.name, error)
+        except sqlite3.Error as error:
+            logger.warning("%s is whole only together with its -wal file, if any (%s)", self.name, error)
+
+    def leave_to_parent(self) -> None:
+        """In a forked child. A map in memory is now the child's own copy, and a reader can do no harm."""
+        if self.file is None and not self._is_spilt:
+            return
+        # Even closing a connection may remove the parent's log, so they must outlive the interpreter's clean-up.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object((self._connection, self._checkpointer, list(self._cursors))))
+        self._checkpointer, self._may_close = None, False
+        if not self.read_only:
+            self.is_parents, self._connection = True, sqlite3.connect(":memory:", check_same_thread=False)
+            self._connection.close()
 
 
-def _remove(path: Path) -> None:
-    with suppress(OSError):  # Windows cannot remove an open file, and a lock file that stays does no harm.
-        path.unlink()
+def _after_fork() -> None:
+    for database in list(_open_databases):
+        database.leave_to_parent()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

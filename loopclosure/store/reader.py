@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ class MapReader:
     def __init__(self, database: Database) -> None:
         self._db = database
         self.path, self.name, self.read_only = database.path, database.name, database.read_only
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """The block reads the map as of one moment, whatever a writer beside it does."""
+        return self._db.snapshot()
 
     def _number(self, query: str, *values: Any) -> Any:
         row = self._db.first(query, values)

@@ -1,5 +1,9 @@
 """The tables of a map file. A new map is made by the same steps that bring an older one up to date."""
 
+import sqlite3
+from contextlib import closing
+from functools import cache
+
 APPLICATION_ID = int.from_bytes(b"LCmp", "big")
 PAGE_BYTES = 8192
 
@@ -43,6 +47,34 @@ _STEPS = (_FORMAT_1, _FORMAT_2)
 FORMAT_VERSION = len(_STEPS)
 
 
-def upgrade(version: int) -> list[str]:
-    """The statements that take a map from `version`, which is 0 for an empty file, to the current one."""
-    return [*(statement for step in _STEPS[version:] for statement in step), f"PRAGMA user_version = {FORMAT_VERSION}"]
+def upgrade(version: int, to: int = FORMAT_VERSION) -> list[str]:
+    """The statements that bring a map up from `version`, which is 0 for an empty file."""
+    return [*(statement for step in _STEPS[version:to] for statement in step), f"PRAGMA user_version = {to}"]
+
+
+def fault(connection: sqlite3.Connection) -> str | None:
+    """How a map's tables differ from those of its format. A damaged schema may well be valid SQL."""
+    (version,), *found = _columns(connection)
+    if not 1 <= version <= FORMAT_VERSION:
+        return f"its format is {version}"
+    expected = _expected_columns(version)
+    tables = {column[0] for column in expected}
+    wrong = expected ^ {column for column in found if column[0] in tables}
+    return f"its table {min(column[0] for column in wrong)} is missing or changed" if wrong else None
+
+
+def _columns(connection: sqlite3.Connection) -> list[tuple]:
+    """The version and then each column, in one query, since a writer may be migrating."""
+    query = """SELECT user_version, tables.name, cid, columns.name, columns.type, pk
+        FROM pragma_user_version LEFT JOIN sqlite_master AS tables ON tables.type = 'table'
+        LEFT JOIN pragma_table_info(tables.name) AS columns"""
+    rows = connection.execute(query).fetchall()
+    return [rows[0][:1], *(row[1:] for row in rows)]
+
+
+@cache
+def _expected_columns(version: int) -> set[tuple]:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        for statement in upgrade(0, version):
+            connection.execute(statement)
+        return set(_columns(connection)[1:])

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import weakref
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from loopclosure.files import checked_path
+from loopclosure.files import FilePath, checked_path
 from loopclosure.store import codec
 from loopclosure.store.database import Database
 from loopclosure.store.items import Keyframe, Link, Observation, Session
+from loopclosure.store.new_file import new_file
 from loopclosure.store.reader import MapReader
 from loopclosure.vocabulary import Vocabulary
 
@@ -23,9 +23,18 @@ class MapStore(MapReader):
     With `create`, a missing or empty file opens as `is_blank`, and needs `initialise` before anything else.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None, read_only: bool = False, create: bool = False) -> None:
-        super().__init__(Database(None if path is None and create else checked_path("map", path), read_only, create))
-        self.close = weakref.finalize(self, self._db.close)
+    def __init__(self, path: FilePath | None, read_only: bool = False, create: bool = False) -> None:
+        super().__init__(Database(None if path is None and create else checked_path("map", path), read_only))
+        self._finalizer = weakref.finalize(self, self._db.close)
+        try:
+            self._db.open(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+        self._finalizer.detach()
 
     def __enter__(self) -> MapStore:
         return self
@@ -37,6 +46,33 @@ class MapStore(MapReader):
     def is_blank(self) -> bool:
         return self._db.is_blank
 
+    @property
+    def is_parents(self) -> bool:
+        """Whether this process is a forked child, which must leave the map to its parent."""
+        return self._db.is_parents
+
+    def require_usable(self) -> None:
+        self._db.require_usable()
+
+    def backup(
+        self, out: FilePath, vocabulary: Vocabulary | None = None, lock: AbstractContextManager[object] | None = None
+    ) -> None:
+        """Copy the map as of one moment into a new file. `lock` guards this store, and is taken only if need be.
+
+        A temporary map needs its `vocabulary` given.
+        """
+        self.require_usable()
+        with new_file(out) as temporary:
+            if self._db.file is not None and not self._db.is_moved:
+                with MapStore(self._db.file, read_only=True) as reader:
+                    reader._db.copy_to(temporary)
+                return
+            with lock or nullcontext():
+                self._db.copy_to(temporary)
+            if self.path is None and vocabulary is not None:
+                with MapStore(temporary) as copy, copy.writing():
+                    copy._add_vocabulary(vocabulary)
+
     def writing(self) -> AbstractContextManager[None]:
         return self._db.transaction()
 
@@ -44,8 +80,11 @@ class MapStore(MapReader):
         with self.writing():
             self.set_meta("record_version", record_version)
             if self.path is not None:
-                data = vocabulary.to_bytes()
-                self._db.run("INSERT INTO vocabulary VALUES (?, ?)", (codec.checksum(data), data))
+                self._add_vocabulary(vocabulary)
+
+    def _add_vocabulary(self, vocabulary: Vocabulary) -> None:
+        data = vocabulary.to_bytes()
+        self._db.run("INSERT INTO vocabulary VALUES (?, ?)", (codec.checksum(data), data))
 
     def next_key(self) -> int:
         """Above every key that was ever used."""

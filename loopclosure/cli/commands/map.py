@@ -1,4 +1,4 @@
-"""`loopclosure map`: inspect, merge, reindex, label and export map files."""
+"""`loopclosure map`: inspect, back up, merge, reindex, label and export map files."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +9,7 @@ from loopclosure.cli.console import out
 from loopclosure.cli.progress import stage_progress
 from loopclosure.errors import InputError
 
-app = typer.Typer(name="map", help="Inspect, merge, reindex, label and export map files.", no_args_is_help=True)
+app = typer.Typer(name="map", help="Inspect, back up, merge, reindex, label and export maps.", no_args_is_help=True)
 
 MapFile = Annotated[Path, typer.Argument(help="A map that `run --map` or `LoopDetector(map=...)` made.")]
 NewMap = Annotated[Path, typer.Option("--out", help="The map to write. It must not exist yet.")]
@@ -25,11 +25,22 @@ def info(
     from loopclosure.store import MapStore
     from loopclosure.store.summary import describe
 
-    with MapStore(file, read_only=True) as store:
+    with MapStore(file, read_only=True) as store, store.snapshot():
         if check:
             store.check()
         for heading, value in describe(store):
             out.print(f"{heading + ':':<12}{value}")
+
+
+@app.command()
+def backup(file: MapFile, target: NewMap) -> None:
+    """Copy a map as of one moment, even while it is being written."""
+    from loopclosure.store import MapStore
+
+    with MapStore(file, read_only=True) as store:
+        store.backup(target)
+    with MapStore(target, read_only=True) as copy:
+        out.print(f"wrote {len(copy)} keyframes to {target}")
 
 
 @app.command()

@@ -1,10 +1,13 @@
 """Settings for reading recordings and choosing keyframes."""
 
 import re
+from typing import Literal
 
 from pydantic import Field, field_validator
 
 from loopclosure.config.section import Section
+
+QuaternionOrder = Literal["xyzw", "wxyz"]
 
 
 class SourceConfig(Section):
@@ -12,11 +15,17 @@ class SourceConfig(Section):
     times: str | None = Field(default=None, description="A file with each frame's time.")
     camera: str | None = Field(default=None, description="A calibration file, or `none` to ignore the recording's own.")
     depth: str | None = Field(
-        default=None, description="A folder or topic of depth images registered to the camera, or `none`."
+        default=None,
+        description="A folder or topic of depth images, or `none`. A folder's must be registered to the camera.",
     )
     right: str | None = Field(default=None, description="A folder or topic of right stereo images, or `none`.")
-    odometry: str | None = Field(
-        default=None, description="A TUM, KITTI or EuRoC pose file, a topic, `tf`, `tf:FIXED_FRAME` or `none`."
+    side_by_side: bool | None = Field(
+        default=None,
+        description="Whether each image holds both views of a stereo pair. Unset: yes if the calibration fits a half.",
+    )
+    odometry: str | None = Field(default=None, description="A pose file, a topic, `tf`, `tf:FIXED_FRAME` or `none`.")
+    quaternion_order: QuaternionOrder | None = Field(
+        default=None, description="`xyzw` or `wxyz`, for a pose file that does not show its order."
     )
     body_frame: str | None = Field(
         default=None, description="The tf frame whose pose the odometry gives, or `camera` for the optical frame."
@@ -33,7 +42,9 @@ class SourceConfig(Section):
     )
     end: float | None = Field(default=None, ge=0, le=1e9, description="Stop this many seconds after the first frame.")
     depth_scale: float | None = Field(
-        default=None, gt=0, description="Units per metre of 16-bit depth. Unset: 5000 in a TUM RGB-D folder, else 1000."
+        default=None,
+        gt=0,
+        description="Units per metre of depth. Unset: 1 for floats; for integers the recording's own, else 1000.",
     )
     rectified: bool | None = Field(
         default=None,

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from loopclosure.config.recording import QuaternionOrder
 from loopclosure.errors import InputError
 from loopclosure.evaluation import truth_files
 from loopclosure.evaluation.detections import Detections
+from loopclosure.evaluation.poses import camera_poses
 from loopclosure.truth import Label, Truth
 
 _MARGIN = 3  # Pairs within this many radii may well share a view.
@@ -38,14 +40,23 @@ class GroundTruth:
     rule: str
     poses: np.ndarray | None = None
     is_per_frame: bool = True  # The file has a row for each frame, and so states their number.
+    frame: str | None = None  # Whose poses a trajectory was taken for, where there was a choice.
 
 
 def load_truth(
-    path: Path, found: Detections | None = None, tolerance: Tolerance | None = None, one_based: bool = False
+    path: Path,
+    found: Detections | None = None,
+    tolerance: Tolerance | None = None,
+    one_based: bool = False,
+    order: QuaternionOrder | None = None,
+    mount: np.ndarray | None = None,
 ) -> GroundTruth:
-    """Read labels, a pair list, a matrix or a trajectory. `found` gives the stamps to look up in a trajectory."""
+    """Read labels, a pair list, a matrix or a trajectory. `found` gives the stamps to look up in a trajectory.
+
+    With the camera's `mount` on a body, a trajectory is taken for the body's or the camera's, whichever fits `found`.
+    """
     given, found = tolerance or Tolerance(), found or Detections([], [], [], [])
-    content = truth_files.read_truth(Path(path), one_based)
+    content = truth_files.read_truth(Path(path), one_based, order)
     if isinstance(content, Truth):
         if given != Tolerance():
             raise InputError(f"{path} labels every pair itself, so no tolerance applies to it")
@@ -56,7 +67,8 @@ def load_truth(
         return from_pairs(content, given, max([*found.query, *found.match, *found.keyframes, -1]) + 1)
     if given.frames or one_based:
         raise InputError(f"{path} is a trajectory, so its tolerance is a radius and an angle, not frames")
-    return from_poses(truth_files.poses_of_frames(content, found.keyframes), given)
+    poses, frame = camera_poses(found, truth_files.poses_of_frames(content, found.keyframes), mount)
+    return replace(from_poses(poses, given), frame=frame)
 
 
 def from_labels(truth: Truth) -> GroundTruth:

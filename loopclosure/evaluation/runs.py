@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loopclosure.camera import camera_from_dict
+from loopclosure.config.recording import QuaternionOrder
 from loopclosure.evaluation.detections import read_detections
 from loopclosure.evaluation.ground_truth import Tolerance, load_truth
 from loopclosure.evaluation.poses import pose_errors
@@ -23,6 +25,7 @@ class Evaluation(NamedTuple):
     rule: str
     degrees: np.ndarray
     metres: np.ndarray
+    truth_frame: str | None = None
 
     def to_json(self) -> str:
         figures = {name: value for name, value in vars(self.score).items() if name != "curve"}
@@ -30,7 +33,9 @@ class Evaluation(NamedTuple):
             if len(errors):
                 figures |= {f"median_{unit}": np.median(errors), f"worst_{unit}": errors.max()}
         rounded = {name: None if np.isnan(value) else round(value, 3) for name, value in figures.items()}
-        return json.dumps({**rounded, "tolerance": self.rule})
+        return json.dumps(
+            {**rounded, "tolerance": self.rule} | ({"truth_frame": self.truth_frame} if self.truth_frame else {})
+        )
 
     def to_text(self) -> str:
         result = self.score
@@ -45,6 +50,8 @@ class Evaluation(NamedTuple):
         for name, unit, errors in (("rotation", "degrees", self.degrees), ("translation", "m", self.metres)):
             if len(errors):
                 rows[f"{name} error"] = f"median {np.median(errors):.3f}, worst {errors.max():.3f} {unit}"
+        if self.truth_frame:
+            rows["truth is the pose of"] = self.truth_frame
         return "\n".join(f"{name:<26}{text}" for name, text in (rows | {"tolerance": self.rule}).items())
 
 
@@ -54,10 +61,12 @@ def evaluate(
     tolerance: Tolerance | None = None,
     one_based: bool = False,
     run: Mapping[str, Any] | None = None,
+    order: QuaternionOrder | None = None,
 ) -> Evaluation:
     """`run` is the folder's run.json, which tells what the results cover."""
     found = read_detections(results, run["session"] if run and run["map"] and not run["localize"] else None)
-    truth = load_truth(truth_file, found, tolerance, one_based)
+    mount = camera_from_dict(run["camera"]).body_T_camera if run and run.get("camera") else None
+    truth = load_truth(truth_file, found, tolerance, one_based, order, mount)
     result = score(found, truth)
     if run and run["partial"]:
         logger.warning("the run is partial (%s), so it may have missed loop frames", run["partial"])
@@ -66,7 +75,7 @@ def evaluate(
             "the run had %d frames but the truth has %d; both must count the same frames", frames, result.frames
         )
     errors = (np.empty(0), np.empty(0)) if truth.poses is None else pose_errors(found, truth.poses)
-    return Evaluation(result, truth.rule, *errors)
+    return Evaluation(result, truth.rule, errors[0], errors[1], truth.frame)
 
 
 def _percent(value: float) -> str:

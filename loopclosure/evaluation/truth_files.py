@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loopclosure.config.recording import QuaternionOrder
 from loopclosure.errors import InputError
-from loopclosure.sources.trajectory import Trajectory, read_trajectory
+from loopclosure.sources.trajectory import PoseFile, poses_in
 from loopclosure.tables import Table, read_table
 from loopclosure.truth import Label, Truth
 
@@ -33,7 +34,7 @@ class Pairs(NamedTuple):
     meaning: str
 
 
-def read_truth(path: Path, one_based: bool = False) -> Truth | Pairs | Trajectory:
+def read_truth(path: Path, one_based: bool = False, order: QuaternionOrder | None = None) -> Truth | Pairs | PoseFile:
     if not path.is_file():
         raise InputError(f"the truth must be a file, and {path} is {'a folder' if path.is_dir() else 'missing'}")
     with path.open("rb") as file:
@@ -42,10 +43,10 @@ def read_truth(path: Path, one_based: bool = False) -> Truth | Pairs | Trajector
         return _from_arrays(_read_arrays(path, start), path, one_based)
     if path.suffix.lower() in _IMAGE_SUFFIXES:
         return _from_image(path)
-    return _from_table(read_table(path), one_based)
+    return _from_table(read_table(path), one_based, order)
 
 
-def poses_of_frames(trajectory: Trajectory, keyframes: Mapping[int, int | None]) -> np.ndarray:
+def poses_of_frames(trajectory: PoseFile, keyframes: Mapping[int, int | None]) -> np.ndarray:
     """A pose per frame: the trajectory's rows as they are, or the nearest in time to each keyframe and NaN between."""
     stamped = {position: stamp for position, stamp in keyframes.items() if stamp is not None}
     if trajectory.stamps_ns is None or not stamped:
@@ -126,7 +127,7 @@ def _from_arrays(arrays: dict[str, Any], path: Path, one_based: bool) -> Truth |
     return _from_matrix(array, path) if square else _from_list(array, path, one_based)
 
 
-def _from_table(table: Table, one_based: bool) -> Pairs | Trajectory:
+def _from_table(table: Table, one_based: bool, order: QuaternionOrder | None) -> Pairs | PoseFile:
     named = [table.column("query"), table.column("match")]
     if table.width == 2:
         return _from_list(table.numbers(), table.path, one_based)
@@ -137,14 +138,14 @@ def _from_table(table: Table, one_based: bool) -> Pairs | Trajectory:
         return _from_list(table.numbers([named[0], named[1]]), table.path, one_based)
     if len(table.rows) == table.width:
         values = table.numbers()
-        if table.width not in (8, 12) or len(np.unique(values)) <= 2:
+        if table.width not in (7, 8, 12, 16) or len(np.unique(values)) <= 2:
             return _from_matrix(values, table.path)
-    if table.width < 8 or table.width > 17:
+    if table.width < 7 or (table.width > 17 and not (table.header or order)):
         raise InputError(
             f"{table.path} has {len(table.rows)} rows of {table.width} columns, which is neither a list of pairs (2), "
-            "a square matrix, nor a TUM (8) or KITTI (12) trajectory"
+            "a square matrix, nor a trajectory (7, 8, 12 or 16)"
         )
-    return read_trajectory(table.path)
+    return poses_in(table, order)
 
 
 def _from_list(values: np.ndarray, path: Path, one_based: bool) -> Pairs:

@@ -18,6 +18,7 @@ from loopclosure.sources.frame import Packet
 from loopclosure.sources.messages import decode_depth, decode_pixels, frame_of, stamp_of
 from loopclosure.sources.named import NamedFrames, NamedStamp
 from loopclosure.sources.pairing import Companion, Nearest, Pairer
+from loopclosure.sources.pixels import DepthScale
 from loopclosure.sources.tf import TransformTree, pose_of_message
 
 logger = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ class Intake:
     """When the queue is full, its oldest frame is dropped and counted. `on_motion` gets each odometry pose at once."""
 
     def __init__(
-        self, config: Config, topic: str, depth_scale: float, now_ns: Callable[[], int], on_motion: OnMotion
+        self, config: Config, topic: str, depth_scale: DepthScale, now_ns: Callable[[], int], on_motion: OnMotion
     ) -> None:
         self._on_motion = on_motion
         self._config, self._topic, self._depth_scale, self._now_ns = config, topic, depth_scale, now_ns

@@ -23,7 +23,6 @@ from loopclosure.sources.camera_info import InfoTopic, rig_from_topics
 from loopclosure.sources.estimators.estimates import SAMPLED_CLOUDS, Estimates
 from loopclosure.sources.estimators.topics import EstimatorTopics, find_estimator, wanted_topic
 from loopclosure.sources.frame import Packet
-from loopclosure.sources.pixels import MILLIMETRES
 from loopclosure.sources.source import Source
 from loopclosure.sources.tf import CAMERA
 
@@ -61,7 +60,7 @@ class LiveSource(Source):
             self.options = self.options.model_copy(update={"rectified": topics.is_rectified(topic) or None})
         self._topics["image"] = self.description["topic"] = topic
         self.use("times", "header stamps")
-        scale = self._depth_scale() if self.options.camera != NONE else MILLIMETRES
+        scale = self._depth_scale()
         self.intake = intake = Intake(self._config, topic, scale, self._client.now_ns, self._on_motion)
         if self.options.frontend:
             self._subscribe_estimator(intake, mount)

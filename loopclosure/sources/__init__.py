@@ -10,7 +10,7 @@ from loopclosure.sources.bags.source import BagSource
 from loopclosure.sources.estimators.bag import EstimatorBagSource
 from loopclosure.sources.folder import FolderSource
 from loopclosure.sources.frame import Frame
-from loopclosure.sources.images import IMAGE_SUFFIXES, is_image
+from loopclosure.sources.images import IMAGE_SUFFIXES, is_image, unread_pictures
 from loopclosure.sources.layouts import recognise_layout
 from loopclosure.sources.source import Source
 from loopclosure.sources.video import VIDEO_SUFFIXES, VideoSource
@@ -35,10 +35,14 @@ def open_source(path: str | os.PathLike[str], options: SourceConfig | None = Non
         source = FolderSource(path, options, colour, layout)
     elif bag_files(path):
         source = (EstimatorBagSource if options.frontend else BagSource)(path, options, colour)
+    elif advice := unread_pictures(path):
+        raise SourceError(advice)
     elif path.is_dir():
         raise SourceError(f"{path} holds no images ({', '.join(IMAGE_SUFFIXES)}) and no bag{_hint(path)}")
     elif path.suffix.lower() in VIDEO_SUFFIXES:
         source = VideoSource(path, options, colour)
+    elif path.suffix.lower() == ".svo":
+        raise SourceError(f"{path} is in the ZED SDK's own format; export it as a video or as images with that SDK")
     else:
         raise SourceError(f"{path} is {'not a bag, a video or an image' if path.stat().st_size else 'empty'}")
     try:

@@ -14,11 +14,12 @@ from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
 from loopclosure.sources.findings import Findings
 from loopclosure.sources.frame import Packet
-from loopclosure.sources.images import list_images, read_depth, read_pixels
-from loopclosure.sources.pixels import fitted_depth
+from loopclosure.sources.images import list_images, read_depth, read_pixels, unread_pictures
+from loopclosure.sources.mixed_folders import numbers_in, split_streams
+from loopclosure.sources.pixels import DepthScale, fitted_depth
 from loopclosure.sources.tf import new_track
 from loopclosure.sources.times import nearest_within, read_times, stamps_in_names, stem_of
-from loopclosure.sources.trajectory import Trajectory, read_trajectory
+from loopclosure.sources.trajectory import PoseFile, read_trajectory
 
 NONE = "none"
 _PROBED_FILES = 5
@@ -35,22 +36,23 @@ class Attachments:
         self.stamps: Sequence[int] | None = None
         self._pictures: dict[str, tuple[Sequence[Path | None], Callable[[Path], np.ndarray]]] = {}
         self._poses: np.ndarray | None = None
-        self._timed_poses: Trajectory | None = None
+        self._timed_poses: PoseFile | None = None
 
     def attach_times(self, path: Path, count: int | None) -> None:
         self.stamps = read_times(path, self.names, count)
         self._findings.use("times", str(path))
 
-    def attach_depth(self, folder: Path, count: int | None, scale: float, listed: Listed | None = None) -> None:
-        self._pictures["depth"] = self._paired(folder, count, listed), partial(read_depth, scale=scale)
-        self._findings.use("depth", f"{folder}, {scale:g} units a metre")
+    def attach_depth(self, folder: Path, count: int | None, scale: DepthScale, listed: Listed | None = None) -> None:
+        self._pictures["depth"] = self._paired("depth", folder, count, listed), partial(read_depth, scale=scale)
+        self._findings.use("depth", f"{folder}, {scale.integers:g} units a metre")
 
-    def attach_right(self, folder: Path, count: int | None, listed: Listed | None = None) -> None:
-        self._pictures["right"] = self._paired(folder, count, listed), partial(read_pixels, colour=False)
+    def attach_right(self, folder: Path, count: int | None, upright: bool, listed: Listed | None = None) -> None:
+        read = partial(read_pixels, colour=False, upright=upright)
+        self._pictures["right"] = self._paired("right", folder, count, listed), read
         self._findings.use("right", str(folder))
 
     def attach_odometry(self, path: Path, count: int | None) -> None:
-        trajectory = read_trajectory(path)
+        trajectory = read_trajectory(path, order=self._options.quaternion_order)
         stamps = None if trajectory.stamps_ns is None else trajectory.stamps_ns.tolist()
         if stamps is None or "times" not in self._findings.streams:
             if count not in (None, len(trajectory.poses)):
@@ -68,11 +70,17 @@ class Attachments:
             self._timed_poses = trajectory
         self._findings.use("odometry", str(path))
 
-    def _paired(self, folder: Path, count: int | None, listed: Listed | None) -> Sequence[Path | None]:
-        """Each frame's file: by time, by name or by order."""
+    def _paired(self, role: str, folder: Path, count: int | None, listed: Listed | None) -> Sequence[Path | None]:
+        """Each frame's file: by name, by time, by the number in its name or by order."""
         files, stamps = listed or (list_images(folder), None)
         if not files:
-            raise SourceError(f"{folder} holds no images")
+            raise SourceError(unread_pictures(folder) or f"{folder} holds no images")
+        if stamps is None and role == "depth" and (own := split_streams(files).depth):
+            files, by_number = own, {numbers_in(file): file for file in own}
+            if len(by_number) == len(own) and any(
+                found := [by_number.get(numbers_in(one)) for one in self.names or ()]
+            ):
+                return found
         by_stem = {file.stem: file for file in files}
         by_name = [by_stem.get(stem_of(name)) for name in self.names or ()]
         if by_name and all(by_name):
@@ -105,7 +113,8 @@ class Attachments:
             else:
                 raise SourceError(cause)
 
-    def applied(self, packets: Iterable[Packet]) -> Iterator[Packet]:
+    def applied(self, packets: Iterable[Packet], time_offset_ns: int) -> Iterator[Packet]:
+        """`time_offset_ns` leads from a frame's stamp to the odometry's clock."""
         track = new_track(self._options, capacity=None)
         if self._timed_poses and self._timed_poses.stamps_ns is not None:
             for stamp, pose in zip(self._timed_poses.stamps_ns.tolist(), self._timed_poses.poses, strict=True):
@@ -119,7 +128,7 @@ class Attachments:
             if self._poses is not None:
                 packet.odometry = _at(self._poses, packet.position)
             elif self._timed_poses and packet.stamp_ns is not None:
-                packet.odometry = track.take(packet.stamp_ns)
+                packet.odometry = track.take(packet.stamp_ns + time_offset_ns)
             yield packet
 
 

@@ -10,7 +10,8 @@ from natsort import natsorted, ns
 from loopclosure.errors import SourceError
 from loopclosure.sources.pixels import (
     MAX_MESSAGE_BYTES,
-    MILLIMETRES,
+    USUAL_SCALE,
+    DepthScale,
     decode_depth_picture,
     decode_picture,
     to_image,
@@ -19,6 +20,12 @@ from loopclosure.sources.pixels import (
 from loopclosure.sources.times import stamps_in_names
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".tif", ".tiff", ".webp")
+# Pictures that cameras write and that OpenCV cannot read.
+_UNREAD = {
+    **dict.fromkeys((".heic", ".heif", ".hif"), "HEIC"),
+    **dict.fromkeys((".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"), "camera raw"),
+    **{".avif": "AVIF", ".jxl": "JPEG XL", ".exr": "OpenEXR", ".jp2": "JPEG 2000"},
+}
 # "frame_10.25" holds a time. "take1.10" holds two counters, since a time's last zero would have been dropped.
 _WITH_DECIMAL = re.compile(r"[^.]*\d\.(0|\d*[1-9])(?!\d)[^.]*")
 # A pipe with a picture's name must not stop the run.
@@ -46,19 +53,32 @@ def is_image(path: Path | os.DirEntry[str]) -> bool:
     return path.name.lower().endswith(IMAGE_SUFFIXES) and not path.name.startswith(".")
 
 
+def unread_pictures(path: Path) -> str | None:
+    """Advice on the pictures of other formats in a folder, or on such a file. A copy that can be read excuses one."""
+    files = [file for file in (path.iterdir() if path.is_dir() else [path]) if not file.name.startswith(".")]
+    copies = {file.stem for file in files if is_image(file)}
+    kinds = [
+        _UNREAD[file.suffix.lower()] for file in files if file.suffix.lower() in _UNREAD and file.stem not in copies
+    ]
+    if not kinds:
+        return None
+    names = " and ".join(sorted(set(kinds)))
+    return f"{path}: {len(kinds)} {names} picture(s) cannot be read; convert them to JPEG or PNG"
+
+
 def read_image(path: str | os.PathLike[str], colour: bool = False) -> np.ndarray:
     """An 8-bit grey image, or with `colour` a BGR one if the file has colour."""
     try:
-        return to_image(read_pixels(Path(path), colour), colour)
+        return to_image(read_pixels(Path(path), colour, upright=True), colour)
     except SourceError as error:
         raise SourceError(f"{path}: {error}") from None
 
 
-def read_pixels(path: Path, colour: bool) -> np.ndarray:
-    return decode_picture(_content(path), colour)
+def read_pixels(path: Path, colour: bool, upright: bool) -> np.ndarray:
+    return decode_picture(_content(path), colour, upright)
 
 
-def read_depth(path: Path, scale: float = MILLIMETRES) -> np.ndarray:
+def read_depth(path: Path, scale: DepthScale = USUAL_SCALE) -> np.ndarray:
     """Metres, from a picture with `scale` units per metre."""
     return to_metres(decode_depth_picture(_content(path)), scale)
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from loopclosure.camera import Pinhole, Rig, load_calibration
+from loopclosure.camera.calibration import Calibration
+from loopclosure.camera.formats import read_calibration
 from loopclosure.errors import SourceError
 from loopclosure.sources.attachments import Listed
 from loopclosure.sources.images import list_images
-from loopclosure.sources.pixels import MILLIMETRES
+from loopclosure.sources.mixed_folders import split_streams
+from loopclosure.sources.pixels import USUAL_SCALE
 from loopclosure.tables import read_table, read_text
 
 # The colour cameras of the TUM RGB-D benchmark, as its authors publish them.
@@ -22,7 +26,7 @@ _FREIBURG = {
 }
 _TUM_DEPTH_SCALE = 5000.0
 
-Calibrate = Callable[[bool | None, tuple[int, int]], Rig]
+Calibrate = Callable[[bool | None, tuple[int, int]], Calibration]
 """From whether the images are rectified, and their size, to the cameras."""
 
 
@@ -52,7 +56,8 @@ class Layout:
     depth: Pictures | None = None
     right: Pictures | None = None
     odometry: Path | None = None
-    depth_scale: float = MILLIMETRES
+    depth_scale: float = USUAL_SCALE.integers
+    left_out: Sequence[Path] = ()
 
 
 def recognise_layout(path: Path) -> Layout | None:
@@ -61,8 +66,19 @@ def recognise_layout(path: Path) -> Layout | None:
         return Layout("one image", ([path], None))
     layout = _tum(path) or _euroc(path) or _kitti(path)
     if layout is None and (files := list_images(path)):
-        return Layout("image folder", (files, None))
+        return _image_folder(path, files)
     return layout or _sequence(path)
+
+
+def _image_folder(folder: Path, files: list[Path]) -> Layout:
+    """7-Scenes and Replica keep depth among the images, and the calibration of all their sequences above them."""
+    streams = split_streams(files)
+    depth = Pictures(folder) if streams.depth else None
+    layout = Layout("image folder", (streams.images, None), depth=depth, left_out=streams.others)
+    if not depth or not (file := _existing(folder, "../../cam_params.json", "../camera-intrinsics.txt")):
+        return layout
+    scale = read_calibration(file).depth_scale or layout.depth_scale
+    return replace(layout, calibration=_from_file(file.resolve()), depth_scale=scale)
 
 
 def _existing(folder: Path, *names: str) -> Path | None:
@@ -70,7 +86,7 @@ def _existing(folder: Path, *names: str) -> Path | None:
 
 
 def _from_file(path: Path | None) -> tuple[str, Calibrate] | None:
-    return (str(path), lambda rectified, size: load_calibration(path, rectified, size)) if path else None
+    return (str(path), partial(read_calibration, path)) if path else None
 
 
 def _tum(folder: Path) -> Layout | None:
@@ -81,7 +97,7 @@ def _tum(folder: Path) -> Layout | None:
     calibration = _from_file(_existing(folder, "camera.yaml"))
     if origin and not calibration:
         rig = Rig([_FREIBURG[origin[1]]])
-        calibration = f"the published freiburg{origin[1]} values", lambda *_: rig
+        calibration = f"the published freiburg{origin[1]} values", lambda *_: Calibration(rig)
     depth = Pictures(folder / "depth", _existing(folder, "depth.txt"), folder) if (folder / "depth").is_dir() else None
     images = Pictures(folder, index).listed()
     return Layout("TUM RGB-D", images, index, calibration, depth, depth_scale=_TUM_DEPTH_SCALE)
@@ -95,7 +111,7 @@ def _euroc(folder: Path) -> Layout | None:
     sensors = [camera / "sensor.yaml" for camera in cameras if (camera / "sensor.yaml").exists()]
     calibration = _from_file(_existing(index.parents[2], "dso/camchain.yaml"))  # TUM-VI
     if sensors:
-        calibration = str(sensors[0]), lambda *_: Rig([load_calibration(sensor)[0] for sensor in sensors])
+        calibration = str(sensors[0]), lambda *_: Calibration(Rig([load_calibration(one)[0] for one in sensors]))
     return Layout("EuRoC", left.listed(), index, calibration, right=next(iter(right), None))
 
 
@@ -108,11 +124,11 @@ def _kitti(folder: Path) -> Layout | None:
     times = _existing(left.parent, "timestamps.txt", "times.txt")
     file = _existing(folder, "calib.txt", "calib_cam_to_cam.txt", "../calib_cam_to_cam.txt")
 
-    def calibrate(rectified: bool | None, size: tuple[int, int]) -> Rig:
-        rig = load_calibration(str(file), rectified, size)
-        if len(rig) <= first:
+    def calibrate(rectified: bool | None, size: tuple[int, int]) -> Calibration:
+        calibration = read_calibration(Path(str(file)), rectified, size)
+        if len(calibration.rig) <= first:
             raise SourceError(f"{file} does not describe camera {first}")
-        return rig.select(*range(first, min(first + 2, len(rig))))
+        return calibration.starting_with(first)
 
     calibration = (str(file), calibrate) if file else None
     return Layout("KITTI", (list_images(left), None), times, calibration, right=Pictures(right) if right else None)

@@ -8,7 +8,8 @@ import numpy as np
 
 from loopclosure.errors import SourceError
 from loopclosure.sources.pixels import (
-    MILLIMETRES,
+    USUAL_SCALE,
+    DepthScale,
     check_image_size,
     decode_depth_picture,
     decode_picture,
@@ -68,14 +69,15 @@ def decode_pixels(message: Any, colour: bool = False) -> np.ndarray:
     encoding = encoding_of(message)
     if not hasattr(message, "format"):
         return _to_bgr(_raw_samples(message, encoding), encoding)
-    claimed = encoding.partition(";")[0]
-    is_mosaic = claimed.startswith("bayer") and claimed in _LAYOUTS
+    # "bayer_rggb8; jpeg compressed mono8" was converted before it was compressed, and is a mosaic no more.
+    claimed, converted = encoding.partition(";")[0], encoding.partition("compressed")[2].strip()
+    is_mosaic = claimed.startswith("bayer") and claimed in _LAYOUTS and converted in ("", claimed)
     pixels = decode_picture(bytes(message.data), colour or is_mosaic)
     return _to_bgr(pixels, claimed) if is_mosaic and pixels.ndim == 2 else pixels
 
 
-def decode_depth(message: Any, scale: float = MILLIMETRES) -> np.ndarray:
-    """Metres, 0 where there is no measurement. Integer depth has `scale` units per metre."""
+def decode_depth(message: Any, scale: DepthScale = USUAL_SCALE) -> np.ndarray:
+    """Metres, 0 where there is no measurement."""
     encoding = encoding_of(message)
     if not hasattr(message, "format"):
         return to_metres(_raw_samples(message, encoding), scale)
@@ -90,7 +92,7 @@ def decode_depth(message: Any, scale: float = MILLIMETRES) -> np.ndarray:
     if not encoding.startswith("32fc1"):
         return to_metres(pixels, scale)
     with np.errstate(all="ignore"):  # Float depth is stored as quantised inverse depth.
-        return to_metres(np.where(pixels > 0, numerator / (pixels.astype(np.float32) - offset), 0))
+        return to_metres(np.where(pixels > 0, numerator / (pixels.astype(np.float32) - offset), 0), scale)
 
 
 def _raw_samples(message: Any, encoding: str) -> np.ndarray:

@@ -8,18 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from loopclosure.camera import Camera, Rig, load_calibration
+from loopclosure.camera import Camera, Rig
+from loopclosure.camera.calibration import Calibration
 from loopclosure.camera.formats import read_calibration
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import CalibrationError, InputError, SourceError
 from loopclosure.sources.attachments import NONE, Attachments
 from loopclosure.sources.findings import Findings
+from loopclosure.sources.fitting import check_fit, misfit
 from loopclosure.sources.frame import Frame, Packet
 from loopclosure.sources.levels import Levels
-from loopclosure.sources.pixels import MILLIMETRES, fitted_depth, to_image
+from loopclosure.sources.pixels import USUAL_SCALE, DepthScale, fitted_depth, to_image
+from loopclosure.sources.side_by_side import halves, looks_side_by_side
 from loopclosure.sources.tf import CAMERA
-
-_MOST_OFF_CENTRE = 0.25  # Of the width or height.
 
 
 class Source(Findings, ABC):
@@ -27,9 +28,12 @@ class Source(Findings, ABC):
 
     `count` is the number of frames that the recording claims, and `size` the first one's (width, height).
     With `names_keyframes`, a frontend has chosen the frames, and each is a keyframe.
+    `time_offset_ns` leads from an image's stamp to the clock of the body that the calibration mounts the camera on.
     """
 
     names_keyframes = False
+    # Whether pictures are turned as their EXIF tag or their video's rotation says. A calibration ends that.
+    _is_upright = False
 
     def __init__(self, path: Path, options: SourceConfig, colour: bool) -> None:
         if options.start is not None and options.end is not None and options.end < options.start:
@@ -39,6 +43,9 @@ class Source(Findings, ABC):
         self.camera: Rig | None = None
         self.count: int | None = None
         self.size = (0, 0)
+        self.time_offset_ns = 0
+        self._is_split, self._looks_split = bool(options.side_by_side), False
+        self._register: Callable[[np.ndarray], np.ndarray] | None = None
         self._attached = Attachments(options, self)
         self._levels = Levels()
         self._failed_companions: set[str] = set()
@@ -71,7 +78,7 @@ class Source(Findings, ABC):
         """The readable frames at some positions, in rising order. No other is decoded."""
         wanted = positions if isinstance(positions, range) else set(positions)
         last = max((*wanted[:1], *wanted[-1:]) if isinstance(wanted, range) else wanted, default=-1)
-        for packet in self._attached.applied(self._packets()):
+        for packet in self._attached.applied(self._packets(), self.time_offset_ns):
             if packet.position in wanted:
                 yield from self._frames([packet])
             if packet.position >= last:
@@ -89,7 +96,7 @@ class Source(Findings, ABC):
         self.skipped, self.skipped_frames = 0, []
         start, end = self.options.start, self.options.end
         elapsed, previous = 0, None
-        for packet in self._attached.applied(self._packets()):
+        for packet in self._attached.applied(self._packets(), self.time_offset_ns):
             now = packet.stamp_ns if "times" in self.streams else packet.position * 10**9
             if now is not None:
                 elapsed += 0 if previous is None else max(now - previous, 0)
@@ -100,10 +107,15 @@ class Source(Findings, ABC):
                 yield packet
 
     def decode(self, packet: Packet) -> Frame:
-        """The frame without its depth and right image. Thread-safe."""
-        image = to_image(packet.image(), self.colour, self._levels)
+        """The frame without the depth and right image that are pictures of their own. Thread-safe."""
+        image, right = to_image(packet.image(), self.colour, self._levels), None
+        if self._is_split:
+            image, right = map(np.ascontiguousarray, halves(image))
         self._check_size(0, image)
-        return Frame(packet.position, packet.stamp_ns, packet.name, image, odometry=packet.odometry, drift=packet.drift)
+        frame = Frame(packet.position, packet.stamp_ns, packet.name, image, None, None, packet.odometry, packet.drift)
+        if right is not None and "right" in self.streams:
+            frame.right = self._fit_right(right, image)
+        return frame
 
     def complete(self, frame: Frame, packet: Packet) -> Frame:
         """Add the depth, the right image and the landmarks; what cannot be read is left out. Thread-safe."""
@@ -113,7 +125,8 @@ class Source(Findings, ABC):
             ("landmarks", packet.landmarks, self._fit_landmarks),
         ):
             try:
-                setattr(frame, name, load and fit(load(), frame.image))
+                if load:
+                    setattr(frame, name, fit(load(), frame.image))
             except SourceError as error:
                 if name not in self._failed_companions:
                     self._failed_companions.add(name)
@@ -133,9 +146,8 @@ class Source(Findings, ABC):
         self._check_size(1, pixels)
         return to_image(pixels, levels=self._levels)
 
-    @staticmethod
-    def _fit_depth(depth: np.ndarray, image: np.ndarray) -> np.ndarray:
-        return fitted_depth(depth, image.shape[1::-1])
+    def _fit_depth(self, depth: np.ndarray, image: np.ndarray) -> np.ndarray:
+        return self._register(depth) if self._register else fitted_depth(depth, image.shape[1::-1])
 
     def _fit_landmarks(self, landmarks: np.ndarray, image: np.ndarray) -> np.ndarray | None:
         from loopclosure.verification.pose.landmarks import checked_landmarks
@@ -151,20 +163,38 @@ class Source(Findings, ABC):
         for packet in packets:
             try:
                 pixels = packet.image()
-                to_image(pixels)
+                image = to_image(pixels)
+                view = halves(image)[0] if self._is_split else image
             except SourceError as error:
                 cause = cause or f"{packet.name}: {error}"
                 continue
-            self.size, self._levels = pixels.shape[1::-1], Levels.of(pixels)
+            self.size, self._levels = view.shape[1::-1], Levels.of(pixels)
+            self._looks_split = self.options.side_by_side is None and looks_side_by_side(view)
             return
         raise SourceError(f"{self.path} has no readable image" + (f" ({cause})" if cause else ""))
 
-    def _calibrate_from_file(self) -> None:
-        """Use the user's calibration, if one was given."""
+    def _calibrate_from_file(self, stream: str = "", right_stream: str | None = None) -> None:
+        """Use the user's calibration, if one was given: of its cameras, those that the streams are named for."""
         if self.options.camera in (None, NONE):
             return
-        path = Path(str(self.options.camera))
-        self._calibrate(load_calibration(path, self.options.rectified, self.size), str(path))
+        origin = str(self.options.camera)
+        calibration = read_calibration(Path(origin), self.options.rectified, self.size)
+        if len(calibration.rig) > 1:
+            first = calibration.camera_of(stream)
+            if first is None and stream.startswith("/") and any(calibration.topics):
+                self.warn(f"{origin} is for {' and '.join(calibration.topics)}, not {stream}; its first camera is used")
+            second = calibration.camera_of(right_stream or self.options.right or "")
+            calibration = calibration.starting_with(first or 0, second)
+            origin += f", camera {first}" if first else ""
+        self._adopt(calibration, origin)
+
+    def _adopt(self, calibration: Calibration, origin: str) -> None:
+        for note in calibration.notes:
+            self.warn(f"{origin}: {note}")
+        if calibration.time_offsets and calibration.time_offsets[0] and self.options.body_frame != CAMERA:
+            self.time_offset_ns = round(calibration.time_offsets[0] * 1e9)
+            origin += f", with odometry taken {self.time_offset_ns / 1e6:+.1f} ms from each stamp"
+        self._calibrate(calibration.rig, origin)
 
     def _calibrate_from_topics(self, rig: Rig | None, topic: str) -> None:
         """Use what `rig_from_topics` gave."""
@@ -174,14 +204,29 @@ class Source(Findings, ABC):
             self._calibrate(rig, topic + (" (rectified)" if self.options.rectified else ""))
 
     def _calibrate(self, rig: Rig, origin: str) -> None:
+        self._face_the_sensor(rig[0])
+        self._split_for(rig[0])
         try:
-            rig[0].check_size(self.size)
-            if rig[0].size is None:
-                _check_centre(rig[0], self.size)
+            check_fit(rig[0], self.size)
         except CalibrationError as error:
             raise CalibrationError(f"{origin}: {error}; give the right --camera FILE, or --camera none") from None
         self.camera = rig
         self.description["camera"] = f"{rig[0].model}, from {origin}"
+
+    def _face_the_sensor(self, camera: Camera) -> None:
+        """A calibration is of the sensor, however that was held, unless its size is that of turned pictures."""
+        if self._is_upright:
+            upright, self._is_upright = self.size, False
+            self._measure(self._packets())
+            if misfit(camera, upright) < misfit(camera, self.size):
+                self.size, self._is_upright = upright, True
+
+    def _split_for(self, camera: Camera) -> None:
+        """Split the images if the calibration is for their halves. One that states no size needs their look too."""
+        half = (self.size[0] // 2, self.size[1])
+        is_open = self.options.side_by_side is None and not self.size[0] % 2 and (camera.size or self._looks_split)
+        if is_open and misfit(camera, half) < misfit(camera, self.size):
+            self.size, self._is_split = half, True
 
     def _wants(self, name: str, found: object) -> bool:
         """Whether to use depth or a right image that the user named, or else that was `found`."""
@@ -197,34 +242,37 @@ class Source(Findings, ABC):
             self.warn(f"the {name} images are not used: they need {needed} (--camera FILE)")
         return False
 
-    def _depth_scale(self, default: float = MILLIMETRES) -> float:
-        scale, calibration = self.options.depth_scale or default, self.options.camera
-        stated = calibration and not self.options.depth_scale and read_calibration(Path(calibration)).depth_scale
-        if stated and stated not in (scale, 1):
-            self.warn(f"depth is read as {scale:g} units a metre, but {calibration} says {stated:g}; see --depth-scale")
-        return scale
+    def _depth_scale(self, own: float = USUAL_SCALE.integers) -> DepthScale:
+        """The user's, or else the recording's `own` for integers."""
+        if given := self.options.depth_scale:
+            return DepthScale(given, given)
+        calibration = self.options.camera
+        stated = (
+            calibration not in (None, NONE) and read_calibration(Path(str(calibration)), size=self.size).depth_scale
+        )
+        if stated and stated not in (own, 1):
+            self.warn(f"depth is read as {own:g} units a metre, but {calibration} says {stated:g}; see --depth-scale")
+        return DepthScale(own)
 
     def _finish_opening(self) -> None:
         """Keep the cameras that are in use, and refuse depth or right images that can never fit."""
+        self._use_right_half()
         if self.camera:
             self.camera = self.camera.select(0, 1) if "right" in self.streams else self.camera.select(0)
             if self.options.body_frame == CAMERA:
                 self._drop_mount()
         self._attached.check_fit(self.size, self.camera)
 
+    def _use_right_half(self) -> None:
+        if self._is_split:
+            self.description["views"] = f"two of {self.size[0]}x{self.size[1]}, side by side"
+            if "right" in self.streams:
+                raise SourceError("the images hold both views side by side, so they take no other right images")
+            if "depth" not in self.streams and self._wants("right", True):
+                self.use("right", "the right half of each image")
+        elif self._looks_split:
+            self.warn("each image seems to hold both views of a stereo pair; if so, give --side-by-side")
+
     def _drop_mount(self) -> None:
         """With a `body_T_camera`, the detector would take the camera's odometry for the body's."""
-        if self.camera:
-            self.camera = Rig(
-                [camera.replace(body_T_camera=None) for camera in self.camera], self.camera.first_T_cameras
-            )
-
-
-def _check_centre(camera: Camera, size: tuple[int, int]) -> None:
-    """A file that states no size, such as KITTI's, still gives it away by its principal point."""
-    x, y = camera.project([[0, 0, 1]])[0]
-    if max(abs(x / size[0] - 0.5), abs(y / size[1] - 0.5)) > _MOST_OFF_CENTRE:
-        raise CalibrationError(
-            f"by its principal point, the calibration is for images of about {2 * x:.0f}x{2 * y:.0f}, "
-            f"but these are {size[0]}x{size[1]}"
-        )
+        self.camera = self.camera and self.camera.mounted(None)

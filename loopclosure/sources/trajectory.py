@@ -1,65 +1,141 @@
-"""Pose files in TUM, KITTI and EuRoC form."""
+"""Pose files: TUM, KITTI, EuRoC, VINS, and rows of 7 or 16 values."""
 
 import os
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
 from loopclosure.camera.rigid import checked_pose, pose_from
+from loopclosure.config.recording import QuaternionOrder
 from loopclosure.errors import InputError, LoopClosureError, SourceError
 from loopclosure.sources.times import TIME_TITLES
 from loopclosure.tables import Table, read_table
 
 _AXIS = re.compile(r"(?:(q|quat\w*|orientation|rot\w*)|p|t|pos\w*|trans\w*)?(?:[_. ]\w+)*?[_. ]?([xyzw])")
+_AXES = ("x", "y", "z", "qx", "qy", "qz", "qw")
+_COLUMNS = {"xyzw": (0, 1, 2, 3, 4, 5, 6), "wxyz": (0, 1, 2, 4, 5, 6, 3)}
+_LAST_ROW = (0, 0, 0, 1)
+# Pose with velocity, as VINS writes it, and with the IMU's biases too, as in EuRoC's ground truth.
+_STATE_WIDTHS = (11, 17)
+_VINS_DECIMALS = re.compile(r"-?\d+[.,]\d{5}")
+_EPOCH_NS = 10**17
 
 
 @dataclass(frozen=True)
-class Trajectory:
-    """Body-to-world poses (n, 4, 4). A KITTI file has no stamps."""
+class PoseFile:
+    """Body-to-world poses (n, 4, 4), and their stamps if the file has any."""
 
     stamps_ns: np.ndarray | None
     poses: np.ndarray
 
 
-def read_trajectory(path: str | os.PathLike[str], error: type[LoopClosureError] = SourceError) -> Trajectory:
-    """TUM (`time x y z qx qy qz qw`), KITTI (a 3x4 matrix a row), or columns in any order under their names."""
-    table = read_table(path, error)
-    columns = _named_columns(table)
-    if columns is None and table.width in (12, 13):
-        stamps = np.array(table.nanoseconds(0)) if table.width == 13 else None
-        return Trajectory(stamps, _matrices(table))
-    if columns is None and table.width != 8:
-        raise table.fail(0, f"{table.width} columns; expected 8 (TUM: time x y z qx qy qz qw) or 12 (KITTI)")
-    time, *pose = columns or range(8)
-    values = table.numbers(pose)
-    wrong = np.abs(np.linalg.norm(values[:, 3:], axis=1) - 1) > 0.05
-    if wrong.any():
-        raise table.fail(int(wrong.argmax()), "qx qy qz qw is not a unit quaternion")
-    poses = np.array([pose_from(row[:3], row[3:]) for row in values.tolist()])
-    return Trajectory(np.array(table.nanoseconds(time)), poses)
+def read_trajectory(
+    path: str | os.PathLike[str], error: type[LoopClosureError] = SourceError, order: QuaternionOrder | None = None
+) -> PoseFile:
+    return poses_in(read_table(path, error), order)
 
 
-def _named_columns(table: Table) -> list[int] | None:
-    """Time, position and quaternion, from titles such as `qw`, `q_RS_w []` or `field.pose.orientation.w`."""
+def poses_in(table: Table, order: QuaternionOrder | None = None) -> PoseFile:
+    """Columns in any order under their names, a matrix, or `[time] x y z` and a quaternion.
+
+    `order` is that of a quaternion whose columns have no names. It is needed only if the file does not show it.
+    """
+    if named := _named_columns(table):
+        time, columns = named
+        return PoseFile(_stamps(table, time), _poses(table, columns))
+    if table.width in (12, 13, 16) or (table.width == 17 and _is_4x4(table.numbers(range(1, 17)))):
+        return PoseFile(_stamps(table, 0 if table.width % 2 else None), _matrices(table))
+    if table.width == 7:
+        return PoseFile(None, _poses(table, list(_COLUMNS[order or "xyzw"])))
+    if table.width < 7 or not (order or table.width in (8, *_STATE_WIDTHS)):
+        raise table.fail(
+            0,
+            f"{table.width} columns; expected 8 (TUM: time x y z qx qy qz qw), 7 (no time), 12 or 16 (a matrix), "
+            "or a header that names the columns",
+        )
+    is_vins = _is_vins(table)
+    poses = _poses(table, [1 + column for column in _COLUMNS[order or ("wxyz" if is_vins else _order_shown(table))]])
+    return PoseFile(np.array([int(row[0]) for row in table.rows]) if is_vins else _stamps(table, 0), poses)
+
+
+def _stamps(table: Table, column: int | None) -> np.ndarray | None:
+    return None if column is None else np.array(table.nanoseconds(column))
+
+
+def _has_whole_nanoseconds(table: Table) -> bool:
+    """A simulator's clock starts near zero, so there the steps tell: a pose a millisecond is the most there is."""
+    if not all(row[0].isdecimal() and len(row[0]) < 20 for row in table.rows):
+        return False
+    stamps = [int(row[0]) for row in table.rows]
+    span = max(stamps) - min(stamps)
+    is_simulated = span >= 10**6 * max(len(stamps) - 1, 1) and max(stamps) < 10**15
+    return max(stamps) < 2**63 and (max(stamps) >= _EPOCH_NS or is_simulated)
+
+
+def _is_vins(table: Table) -> bool:
+    """Its rows start with whole nanoseconds, and end in a comma or carry the velocity."""
+    is_comma_ended = table.delimiter == "," and table.ends_with_delimiter
+    return _has_whole_nanoseconds(table) and (is_comma_ended or table.width in _STATE_WIDTHS)
+
+
+def _order_shown(table: Table) -> QuaternionOrder:
+    """TUM's, unless the file could as well be one of VINS's or EuRoC's that was saved again."""
+    stamp = table.rows[0][0].replace(",", ".")
+    is_nanoseconds = _has_whole_nanoseconds(table) or (
+        bool(re.fullmatch(r"\d\.\d+[eE]\+?\d\d", stamp)) and Decimal(stamp) >= _EPOCH_NS
+    )
+    has_vins_digits = all(_VINS_DECIMALS.fullmatch(cell) for row in table.rows for cell in row[1:])
+    if table.width > 8 or (is_nanoseconds and (table.delimiter in (",", ";") or has_vins_digits)):
+        raise table.fail(
+            0,
+            "the quaternion could be qx qy qz qw (TUM) or qw qx qy qz (VINS, EuRoC); "
+            "give --quaternion-order xyzw or wxyz, or a header that names the columns",
+        )
+    return "xyzw"
+
+
+def _named_columns(table: Table) -> tuple[int | None, list[int]] | None:
+    """Time, and position and quaternion, from titles such as `qw`, `q_RS_w []` or `field.pose.orientation.w`."""
     found: dict[str, int] = {}
     for column, title in enumerate(table.header):
         name = re.sub(r"^(field\.|pose\.)+|\s*[\[(].*", "", title)
         if axis := _AXIS.fullmatch(name):
             found.setdefault(("q" if axis[1] else "") + axis[2], column)
-    time, names = table.column(*TIME_TITLES), ("x", "y", "z", "qx", "qy", "qz", "qw")
-    if not all(name in found for name in names):
+    if not all(name in found for name in _AXES):
         return None
-    if time is None and 0 in found.values():
+    columns = [found[name] for name in _AXES]
+    if table.width == len(columns):
+        return None, columns
+    time = table.column(*TIME_TITLES)
+    if time is None and 0 in columns:
         raise table.fail(0, "no column is headed 'time'")
-    return [time or 0, *(found[name] for name in names)]
+    return time or 0, columns
+
+
+def _poses(table: Table, columns: list[int]) -> np.ndarray:
+    values = table.numbers(columns)
+    wrong = np.abs(np.linalg.norm(values[:, 3:], axis=1) - 1) > 0.05
+    if wrong.any():
+        where = f"columns {min(columns[3:]) + 1} to {max(columns[3:]) + 1} of its {table.width} columns"
+        raise table.fail(int(wrong.argmax()), f"{where} are not a unit quaternion")
+    return np.array([pose_from(row[:3], row[3:]) for row in values.tolist()])
+
+
+def _is_4x4(values: np.ndarray) -> bool:
+    return np.allclose(values[0, 12:], _LAST_ROW) or np.allclose(values[0, 3::4], _LAST_ROW)
 
 
 def _matrices(table: Table) -> np.ndarray:
+    rows = table.width // 4
+    matrices = table.numbers(range(table.width % 2, table.width)).reshape(-1, rows, 4)
+    if rows == 4 and np.allclose(matrices[:, :, 3], _LAST_ROW) and not np.allclose(matrices[:, 3], _LAST_ROW):
+        matrices = matrices.transpose(0, 2, 1)  # Column by column, as OpenGL and ARKit store them.
     poses = []
-    for row, values in enumerate(table.numbers(range(table.width - 12, table.width))):
+    for row, matrix in enumerate(matrices):
         try:
-            poses.append(checked_pose(values.reshape(3, 4), "the 3x4 matrix"))
+            poses.append(checked_pose(matrix, f"the {rows}x4 matrix"))
         except InputError as error:
             raise table.fail(row, str(error)) from None
     return np.array(poses)

@@ -4,7 +4,10 @@ import cv2
 import numpy as np
 import pytest
 from scipy import io, sparse
+from scipy.spatial.transform import Rotation
 
+from loopclosure.camera import Pinhole, Rig
+from loopclosure.evaluation.runs import evaluate
 from loopclosure.truth import Truth
 from tests.support import run_cli
 
@@ -121,3 +124,19 @@ def test_an_unusable_truth_gets_one_line_with_the_cause(name, write, flags, caus
     assert run_cli("eval", run, run / name, *flags) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+@pytest.mark.parametrize("whose", ["body", "optical frame"])
+def test_a_trajectory_may_be_the_bodys_or_the_cameras(whose, tmp_path):
+    mount, poses = np.eye(4), np.tile(np.eye(4), (FRAMES, 1, 1))
+    mount[:3, :3], mount[:3, 3] = Rotation.from_rotvec((0, 0, 1.5)).as_matrix(), (0.1, 0, 0)
+    poses[:, :3, 3] = circle(np.arange(FRAMES))[:, 1:4]
+    poses[10:, :3, :3] = Rotation.from_rotvec((0.3, 0, 0)).as_matrix()
+    step = ",".join(map(str, Rotation.from_rotvec((0.3, 0, 0)).as_quat()))
+    (tmp_path / "loops.csv").write_text(HEADER + f"12,2,,9,1,metric,0,0,0,{step}\n")
+    np.savetxt(tmp_path / "truth.txt", (poses @ np.linalg.inv(mount) if whose == "body" else poses).reshape(-1, 16))
+    camera = Rig([Pinhole(100, 100, 50, 50, body_T_camera=mount)]).to_dict()
+    run = {"camera": camera, "map": None, "partial": None, "frames": FRAMES, "skipped": 0}
+    evaluation = evaluate(tmp_path / "loops.csv", tmp_path / "truth.txt", run=run)
+    assert max(*evaluation.degrees, *evaluation.metres) < 1e-6
+    assert f"{whose}; as" in evaluation.to_text()

@@ -147,6 +147,12 @@ def numbered(number, shape=(24, 32)):
     return pixels
 
 
+def scenery(seed, shape=(48, 64)):
+    """A smooth picture, which lossy codecs keep well."""
+    coarse = np.random.default_rng(seed).integers(20, 236, (shape[0] // 8, shape[1] // 8), np.uint8)
+    return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_LINEAR)
+
+
 def number_of(pixels):
     return int(pixels[0, 0])
 

@@ -2,7 +2,17 @@
 
 import typer
 
-from loopclosure.cli.commands.run import Calibration, Depth, Odometry, Right, Source, Times, Topic
+from loopclosure.cli.commands.run import (
+    Calibration,
+    Depth,
+    Odometry,
+    QuaternionOrder,
+    Right,
+    SideBySide,
+    Source,
+    Times,
+    Topic,
+)
 from loopclosure.cli.console import out
 
 app = typer.Typer()
@@ -16,12 +26,15 @@ def info(
     camera: Calibration = None,
     depth: Depth = None,
     right: Right = None,
+    side_by_side: SideBySide = None,
     odometry: Odometry = None,
+    quaternion_order: QuaternionOrder = None,
 ) -> None:
     """Show what a recording holds, and what `run` would use of it."""
     from loopclosure.config import Config
     from loopclosure.sources.overview import overview
 
     flags = {"topic": topic, "times": times, "camera": camera, "depth": depth, "right": right, "odometry": odometry}
-    for line in overview(source, Config().updated(source=flags).source):
+    more = {"side_by_side": side_by_side, "quaternion_order": quaternion_order}
+    for line in overview(source, Config().updated(source=flags | more).source):
         out.print(line)

@@ -34,9 +34,14 @@ Source = Annotated[
 Topic = Annotated[str | None, _option("The camera's topic.", "TOPIC")]
 Times = Annotated[str | None, _option("Each frame's time in seconds, a line per frame.", "FILE")]
 Calibration = Annotated[str | None, _option("A calibration file, or none.", "FILE")]
-Depth = Annotated[str | None, _option("Depth images registered to the camera, or none.", "DIR|TOPIC")]
+Depth = Annotated[str | None, _option("Depth images, or none.", "DIR|TOPIC")]
 Right = Annotated[str | None, _option("Right stereo images, or none.", "DIR|TOPIC")]
-Odometry = Annotated[str | None, _option("A TUM or KITTI pose file, a topic, tf, tf:FRAME or none.", "FILE|TOPIC")]
+Odometry = Annotated[str | None, _option("A pose file, a topic, tf, tf:FRAME or none.", "FILE|TOPIC")]
+SideBySide = Annotated[
+    bool | None,
+    typer.Option("--side-by-side/--one-view", help="Each image holds a stereo pair.", rich_help_panel=_RECORDING),
+]
+QuaternionOrder = Annotated[str | None, _option("For a pose file that does not show its order.", "xyzw|wxyz")]
 Scenes = Annotated[bool, typer.Option("--scenes", help="Label places, and write places.csv.")]
 BodyFrame = Annotated[str | None, _option("The tf frame whose pose the odometry is, or camera.", "FRAME")]
 
@@ -61,9 +66,11 @@ def run(
         ),
     ] = None,
     depth: Depth = None,
-    depth_scale: Annotated[float | None, _option("Units per metre of 16-bit depth.", "UNITS")] = None,
+    depth_scale: Annotated[float | None, _option("Units per metre of depth.", "UNITS")] = None,
     right: Right = None,
+    side_by_side: SideBySide = None,
     odometry: Odometry = None,
+    quaternion_order: QuaternionOrder = None,
     body_frame: BodyFrame = None,
     frontend: Frontend = None,
     start: Annotated[float | None, _option("Begin this long after the first frame.", "SECONDS")] = None,
@@ -87,7 +94,9 @@ def run(
             "depth": depth,
             "depth_scale": depth_scale,
             "right": right,
+            "side_by_side": side_by_side,
             "odometry": odometry,
+            "quaternion_order": quaternion_order,
             "body_frame": body_frame,
             "frontend": frontend,
             "start": start,

@@ -22,7 +22,7 @@ from loopclosure.sources.camera_info import InfoTopic, rig_from_topics
 from loopclosure.sources.frame import Loader, Packet
 from loopclosure.sources.messages import decode_depth, decode_pixels, frame_of, stamp_of
 from loopclosure.sources.pairing import Companion, Nearest, Paired, Pairer
-from loopclosure.sources.pixels import MILLIMETRES, fitted_depth
+from loopclosure.sources.pixels import USUAL_SCALE, fitted_depth
 from loopclosure.sources.source import Source
 
 
@@ -34,7 +34,7 @@ class BagSource(Source):
         self._topic = ""
         self._companions: dict[str, str] = {}
         self._odometry: OdometryPlan | None = None
-        self._scale = MILLIMETRES
+        self._scale = USUAL_SCALE
         self._is_stamped = self._pairs_by_stamp = True
 
     def close(self) -> None:
@@ -51,7 +51,7 @@ class BagSource(Source):
         right = self._catalogue.companion("right", self.options.right, self._topic, self.warn)
         depth = self._catalogue.companion("depth", self.options.depth, self._topic, self.warn)
         finder = partial(OdometryFinder, self.bag, frame_of(self._catalogue.sample(self._topic)), self.options)
-        self._calibrate_from_file()
+        self._calibrate_from_file(self._topic, right)
         if self.options.camera is None:
             self._calibrate_from_info(right, finder(False))
         if self.options.times:
@@ -111,7 +111,7 @@ class BagSource(Source):
         if not self._wants("right", topic):
             return
         if topic is None:
-            self._attached.attach_right(Path(str(self.options.right)), self.count)
+            self._attached.attach_right(Path(str(self.options.right)), self.count, self._is_upright)
         elif self._can_use("right", topic, lambda message: self._check_size(1, decode_pixels(message))):
             self.use("right", topic)
 

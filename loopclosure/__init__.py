@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from loopclosure.errors import LoopClosureError as LoopClosureError
     from loopclosure.features import Features as Features
     from loopclosure.results import Candidate as Candidate
+    from loopclosure.results import Diagnosis as Diagnosis
     from loopclosure.results import Loop as Loop
     from loopclosure.results import Place as Place
     from loopclosure.results import PoseKind as PoseKind
@@ -28,6 +29,7 @@ _MODULE_OF = {
     "Camera": "camera",
     "Candidate": "results",
     "Config": "config",
+    "Diagnosis": "results",
     "Features": "features",
     "KeyframeSelector": "selection",
     "Loop": "results",

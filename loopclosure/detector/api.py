@@ -38,7 +38,7 @@ from loopclosure.graph.anchoring import Anchor, Placement
 from loopclosure.map import CameraView, KeyframeMap
 from loopclosure.map.attachments import SCENE
 from loopclosure.recognition import Description
-from loopclosure.results import Loop, Place, Reason, Result, Trajectory
+from loopclosure.results import Diagnosis, Loop, Place, Reason, Result, Trajectory
 from loopclosure.store import Keyframe, Observation, Session
 from loopclosure.verification.match import Match
 from loopclosure.verification.pose.warming import warm_up_poses
@@ -134,6 +134,7 @@ class LoopDetector:
         *,
         odometry: Any = None,
         odometry_reset: bool = False,
+        odometry_covariance: Any = None,
         covisible: Collection[int] | None = None,
         candidates: Iterable[KeyframeName] | None = None,
         **content: Any,
@@ -143,6 +144,7 @@ class LoopDetector:
         frame: a grey or BGR image or `Features`; or a list of them, one for each camera of the rig.
         id: any int64 that is new in this session; by default one more than the highest so far.
         odometry: the body's 4x4 pose. `odometry_reset` says that it does not continue the previous one.
+        odometry_covariance: 6x6, of the step since the previous keyframe, in the order of a loop's `information`.
         covisible: ids that the frontend knows to share this view, and that are therefore no loop.
         candidates: ids, or (session, id), to verify beside those that the detector finds itself.
         depth, right, points3d: metres (uint16: millimetres), the second camera's frame, or a point per feature.
@@ -151,7 +153,7 @@ class LoopDetector:
         image: the picture that goes with a frame of ready `Features`.
         descriptor: your own global descriptor, a vector of one length in a map.
         """
-        context = checked_context(id, stamp_ns, odometry, odometry_reset, covisible, candidates)
+        context = checked_context(id, stamp_ns, (odometry, odometry_reset, odometry_covariance), covisible, candidates)
         observation, descriptions = self._described(frame, content, to_write=True)
         with self._lock:
             self._require_ready()
@@ -171,6 +173,7 @@ class LoopDetector:
             links = [closure.link for closure in outcome.closures]
             self._map.add(keyframe, observation, query.views, outcome.steps, outcome.learned, links)
             self._mapping, self._highest_id, self._unsettled = outcome.state, highest_id, None
+            self._mapping = self._mapping._replace(gate=self._mapping.gate.settled(self.session))
             result.seconds["store"] = time.perf_counter() - start
             if self._map.places is not None:
                 result = replace(result, place=self._map.places.of(keyframe.key))
@@ -188,6 +191,7 @@ class LoopDetector:
         *,
         odometry: Any = None,
         odometry_reset: bool = False,
+        odometry_covariance: Any = None,
         covisible: Collection[int] | None = None,
         candidates: Iterable[KeyframeName] | None = None,
         near: Any = None,
@@ -199,7 +203,7 @@ class LoopDetector:
         The arguments are those of `add`; `id` only labels the result, and may be one that is in use.
         near, radius: look only at keyframes within `radius` of the position `near` in the map.
         """
-        context = checked_context(id, stamp_ns, odometry, odometry_reset, covisible, candidates)
+        context = checked_context(id, stamp_ns, (odometry, odometry_reset, odometry_covariance), covisible, candidates)
         prior = None if near is None else checked_prior(near, radius)
         observation, descriptions = self._described(frame, content)
         with self._lock:
@@ -229,7 +233,8 @@ class LoopDetector:
         content = observation.digest, len(observation.views)
         keyframe = Keyframe(self._map.next_key, self.session, id, context.stamp_ns, *content)
         keyframe = keyframe._replace(covisible=tuple(keys.start for keys in covisible))
-        gate, keyframe = state.gate.advanced(keyframe, context.odometry, context.odometry_reset)
+        first = CameraView(keyframe, 0, observation.views[0], descriptions[0].view)
+        gate, keyframe = state.gate.advanced(first, context.odometry)
         pairs = enumerate(zip(observation.views, descriptions, strict=True))
         views = [CameraView(keyframe, camera, view, description.view) for camera, (view, description) in pairs]
         names = [name if isinstance(name, tuple) else (self.session, name) for name in context.candidates]
@@ -309,6 +314,12 @@ class LoopDetector:
         """map_T_odometry, as the latest loop or optimisation left it. With monocular odometry it carries a scale."""
         anchor = self._mapping.gate.anchor
         return None if anchor is None else anchor.correction.copy()
+
+    @property
+    def diagnoses(self) -> tuple[Diagnosis, ...]:
+        """The faults that the images have shown in the set-up and the odometry. Each is also logged once."""
+        found = (*self._localising.gate.diagnoses, *self._mapping.gate.diagnoses)
+        return tuple({diagnosis.code: diagnosis for diagnosis in found}.values())
 
     def trajectory(self, session: int | None = None) -> Trajectory:
         """The stored poses of a session, by default the current one."""

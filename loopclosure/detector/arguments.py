@@ -11,6 +11,7 @@ import numpy as np
 from loopclosure.camera import Camera, Rig, load_calibration
 from loopclosure.camera.rigid import checked_pose
 from loopclosure.errors import InputError
+from loopclosure.poses.following import OdometryInput
 from loopclosure.vocabulary import Vocabulary
 
 CameraSource = Camera | Rig | str | os.PathLike[str] | None
@@ -26,25 +27,47 @@ class Context(NamedTuple):
 
     id: int | None
     stamp_ns: int | None
-    odometry: np.ndarray | None
-    odometry_reset: bool
+    odometry: OdometryInput
     covisible: tuple[int, ...]
     candidates: tuple[int | tuple[int, int], ...] = ()
 
 
-def checked_context(
-    id: Any, stamp_ns: Any, odometry: Any, odometry_reset: Any, covisible: Any, candidates: Any
-) -> Context:
-    if not isinstance(odometry_reset, bool | np.bool_):
-        raise InputError(f"odometry_reset must be True or False, not {type(odometry_reset).__name__}")
+def checked_context(id: Any, stamp_ns: Any, odometry: tuple[Any, Any, Any], covisible: Any, candidates: Any) -> Context:
+    """`odometry` is the pose, whether it was reset, and the step's covariance."""
     return Context(
         None if id is None else int64("id", id),
         None if stamp_ns is None else int64("stamp_ns", stamp_ns),
-        None if odometry is None else checked_placement(odometry, "odometry"),
-        bool(odometry_reset),
+        _checked_odometry(*odometry),
         () if covisible is None else checked_ids("covisible", covisible),
         () if candidates is None else _checked_candidates(candidates),
     )
+
+
+def _checked_odometry(pose: Any, reset: Any, covariance: Any) -> OdometryInput:
+    if not isinstance(reset, bool | np.bool_):
+        raise InputError(f"odometry_reset must be True or False, not {type(reset).__name__}")
+    if pose is None and covariance is not None:
+        raise InputError("odometry_covariance needs odometry")
+    pose = None if pose is None else checked_placement(pose, "odometry")
+    return OdometryInput(pose, bool(reset), None if covariance is None else _checked_covariance(covariance))
+
+
+def _checked_covariance(given: Any) -> np.ndarray | None:
+    """All zeros mean unknown, as in ROS."""
+    try:
+        matrix = np.array(given, float)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("odometry_covariance must be a 6x6 matrix of numbers") from None
+    if matrix.shape != (6, 6) or not np.isfinite(matrix).all():
+        raise InputError(
+            "odometry_covariance must be a 6x6 matrix of finite numbers, in the order tx, ty, tz, rx, ry, rz"
+        )
+    sigmas = np.sqrt(np.abs(matrix.diagonal())) + 1e-100
+    with np.errstate(over="ignore"):
+        correlation = np.clip(matrix / np.outer(sigmas, sigmas), -2, 2)
+    if np.abs(correlation - correlation.T).max() > 1e-4 or np.linalg.eigvalsh(correlation)[0] < -1e-6:
+        raise InputError("odometry_covariance must be symmetric and positive semidefinite")
+    return matrix / 2 + matrix.T / 2 if matrix.any() else None
 
 
 def _checked_candidates(names: Any) -> tuple[int | tuple[int, int], ...]:

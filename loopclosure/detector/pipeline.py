@@ -37,7 +37,7 @@ class PipelineState(NamedTuple):
 
     @classmethod
     def start(cls, map: KeyframeMap, config: Config) -> PipelineState:
-        return cls(PoseEstimator(map, config), Gate.start(map.sessions, config))
+        return cls(PoseEstimator(map, config), Gate.start(map, config.odometry))
 
 
 class Outcome(NamedTuple):
@@ -90,7 +90,7 @@ def close_loops(
     state: PipelineState, accepted: Sequence[tuple[CameraView, Match]]
 ) -> tuple[PipelineState, list[Closure], dict[tuple[int, int], Any]]:
     closures = [closure for view, match in accepted if (closure := state.poses.closure(view, match))]
-    gate, verdicts = state.gate.check(closures)
+    gate, closures, verdicts = state.gate.check(closures)
     judged = list(zip(closures, verdicts, strict=True))
     passed = [closure for closure, verdict in judged if verdict.reason is Reason.ACCEPTED]
     return state._replace(gate=gate), passed, {closure.link.view_keys: verdict for closure, verdict in judged}

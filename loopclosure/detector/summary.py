@@ -10,7 +10,6 @@ from loopclosure.detector.pipeline import Outcome, Query
 from loopclosure.graph.anchoring import Placement
 from loopclosure.map import KeyframeMap
 from loopclosure.poses.closure import Closure
-from loopclosure.poses.geometry import body_T_camera
 from loopclosure.results import Candidate, Result
 from loopclosure.store import Keyframe
 
@@ -44,9 +43,9 @@ def placed_by_loops(keyframe: Keyframe, outcome: Outcome) -> Placement | None:
 def located(result: Result, map: KeyframeMap, keyframe: Keyframe, placement: Placement | None) -> Result:
     if placement is None:
         return result
-    rig, body = map.sessions[keyframe.session].rig, unscaled(placement.pose)[0]
+    body = unscaled(placement.pose)[0]
     correction: np.ndarray | None = None
     if keyframe.odometry is not None:
         correction = placement.pose @ inverse(keyframe.odometry.pose)
-    pose = body if rig is None else body @ body_T_camera(rig, 0)
+    pose = body @ map.sessions[keyframe.session].body_T_camera()
     return replace(result, pose=pose, body_pose=body, correction=correction, origin=placement.origin)

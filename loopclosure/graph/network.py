@@ -33,7 +33,7 @@ def keyframe_graph(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> nx.M
         if earlier[0] == later[0]:
             graph.add_edge(earlier, later, "sequence", pose=None, information=None)
     for step in motions(keyframes):
-        information = np.diag(step.sigmas**-2)
+        information = np.linalg.inv(step.covariance)
         graph.add_edge(node[step.earlier], node[step.later], "sequence", pose=step.pose, information=information)
     # Where several cameras close one loop, the edge is the strongest of them.
     links = [link for link in links if link.query in node and link.match in node]

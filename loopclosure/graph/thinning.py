@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from loopclosure.camera.pose_algebra import adjoint, scaled, unscaled
+from loopclosure.camera.pose_algebra import scaled, unscaled
 from loopclosure.camera.rigid import inverse
-from loopclosure.graph.odometry import sigmas_between
+from loopclosure.graph.odometry import step_between
+from loopclosure.graph.uncertainty import carried
 from loopclosure.store import Keyframe, Link, MapStore
 
 _SPARED = 16  # The latest keyframes carry the sequence evidence and the loops that are held back.
@@ -38,25 +37,24 @@ def thin(
 
 def _hand_over(store: MapStore, keyframe: Keyframe, links: list[Link], neighbours: list[Keyframe]) -> None:
     """Keyframes with loops are the redundant ones, so the best loop moves to a neighbour that has none."""
-    reading, constraints = keyframe.odometry, [link for link in links if link.pose is not None]
-    if reading is None or not constraints:
+    odometry, constraints = keyframe.odometry, [link for link in links if link.pose is not None]
+    if odometry is None or not constraints:
         return
     link = max(constraints, key=lambda link: link.inliers)
     assert link.pose is not None and link.covariance is not None
     heirs = [
-        (abs(other.odometry.travelled - reading.travelled), other.key, other.odometry)
+        (abs(other.odometry.travelled - odometry.travelled), other.key, other.odometry)
         for other in neighbours
-        if other.odometry is not None and other.odometry.segment == reading.segment
+        if other.odometry is not None and other.odometry.segment == odometry.segment
         if other.key not in (link.query, link.match) and all(own.pose is None for own in store.links_of(other.key))
     ]
     if not heirs:
         return
     _, key, heir = min(heirs, key=lambda heir: heir[:2])
-    step, noise = inverse(reading.pose) @ heir.pose, np.diag(sigmas_between(reading, heir) ** 2)
+    step, noise = step_between(odometry, heir) if key > keyframe.key else step_between(heir, odometry).inverted()
     if link.query == keyframe.key:
-        pose, carry = unscaled(scaled(link.pose, link.scale) @ step)[0], adjoint(inverse(step))
-        store.add_link(link._replace(query=key, pose=pose, covariance=carry @ link.covariance @ carry.T + noise))
+        pose = unscaled(scaled(link.pose, link.scale) @ step)[0]
+        store.add_link(link._replace(query=key, pose=pose, covariance=carried(link.covariance, step) + noise))
     else:
         pose = inverse(step) @ link.pose
-        carry = adjoint(inverse(pose))
-        store.add_link(link._replace(match=key, pose=pose, covariance=link.covariance + carry @ noise @ carry.T))
+        store.add_link(link._replace(match=key, pose=pose, covariance=link.covariance + carried(noise, pose)))

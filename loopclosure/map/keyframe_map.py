@@ -21,7 +21,7 @@ from loopclosure.map.attachments import LEARNED, NAME, SCENE, TOKENS
 from loopclosure.map.naming import set_name, stored_places
 from loopclosure.places import Places
 from loopclosure.recognition import RECORD_VERSION, Recogniser, Step
-from loopclosure.store import Keyframe, Link, MapStore, Observation, View
+from loopclosure.store import Keyframe, Link, MapStore, Observation, Session, View
 from loopclosure.verification.view import IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
 
@@ -232,6 +232,12 @@ class KeyframeMap:
                 self._is_behind = True
             self._join(links)
             self._is_behind = False
+
+    def revise_session(self, number: int, session: Session) -> None:
+        if number in self._stored_sessions:
+            with self.store.writing():
+                self.store.update_session(number, session)
+        self.sessions[number] = session
 
     def remove(self, keyframe: Keyframe) -> None:
         with self.store.writing():

@@ -10,7 +10,7 @@ from loopclosure.config import Config, ConfigSource
 from loopclosure.detector.pipeline import PipelineState, Query, run_stages
 from loopclosure.errors import InputError, MapError
 from loopclosure.graph import correction
-from loopclosure.graph.checks import Claim, Referee
+from loopclosure.graph.checks import ConsistencyCheck, LoopConstraint
 from loopclosure.map import KeyframeMap, require_vocabulary
 from loopclosure.merging.copying import FilePath, Progress, append, new_file
 from loopclosure.parallel import open_pool
@@ -18,7 +18,7 @@ from loopclosure.recognition import RECORD_VERSION
 from loopclosure.results import Reason
 from loopclosure.store import Link, MapStore
 
-Found = tuple[Link, Claim | None]
+Found = tuple[Link, LoopConstraint | None]
 
 
 class Merged(NamedTuple):
@@ -106,19 +106,19 @@ def _search(path: Path, config: Config, known: range, queries: range) -> list[Fo
             descriptions = [map.recogniser.describe(view.view.usable) for view in views]
             query = Query(map.store.observation(keyframe), views, descriptions)
             outcome = run_stages(map, PipelineState.start(map, config), query, in_sequence=False)
-            found += [(closure.link, closure.claim) for closure in outcome.closures]
+            found += [(closure.link, closure.constraint(config.odometry)) for closure in outcome.closures]
     return found
 
 
 def _consistent(store: MapStore, found: Sequence[Found], config: Config) -> list[Link]:
     """Judged forwards and then backwards, so that a wrong loop that comes first is outvoted too."""
     readings = {keyframe.key: keyframe.odometry for keyframe in store.keyframes()}
-    referee = Referee(config.odometry)
+    consistency = ConsistencyCheck(config.odometry)
     verdicts = {}
     for index in (*range(len(found)), *reversed(range(len(found)))):
-        link, claim = found[index]
+        link, constraint = found[index]
         query, match = readings[link.query], readings[link.match]
-        if claim is not None and query is not None and match is not None:
-            verdict, referee = referee.judge(claim, query, match, None)
+        if constraint is not None and query is not None and match is not None:
+            verdict, consistency = consistency.judge(constraint, query, match, None)
             verdicts[index] = verdict.reason
     return [link for index, (link, _) in enumerate(found) if verdicts.get(index, Reason.ACCEPTED) is Reason.ACCEPTED]

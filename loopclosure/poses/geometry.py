@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopclosure.camera import Rig
-from loopclosure.camera.pose_algebra import adjoint, distance_between, scaled, unscaled
+from loopclosure.camera.pose_algebra import distance_between, scaled, unscaled
 from loopclosure.camera.rigid import inverse
 from loopclosure.config.mapping import PoseConfig
+from loopclosure.graph.uncertainty import UncertainPose
 from loopclosure.map import CameraView, KeyframeMap
-from loopclosure.results import PoseKind
-from loopclosure.store import Keyframe, Ranges
+from loopclosure.poses.overlap import Overlap, overlap_of
+from loopclosure.results import Check, PoseKind
+from loopclosure.store import Keyframe, Ranges, Session
 from loopclosure.verification.matching import match_views
 from loopclosure.verification.pose import Estimate, estimate_pose, ranging, rays_of, scene_distance
 from loopclosure.verification.pose.rays import RANGE
@@ -23,12 +24,16 @@ _GOOD_SCALE_SIGMA = 0.1
 
 
 class Geometry(NamedTuple):
-    """`estimate` is between the cameras; the pose and covariance say the same of the bodies."""
+    """`estimate` is between the cameras; the pose and covariance say the same of the bodies, on which `mounts` puts the
+    match's camera and the query's. `overlap` stands in where there is no metric pose, and `failed` says why."""
 
     estimate: Estimate | None = None
     scene_distance: float | None = None
     body_pose: np.ndarray = np.eye(4)
     body_covariance: np.ndarray = np.eye(6)
+    mounts: tuple[np.ndarray, np.ndarray] = np.eye(4), np.eye(4)
+    overlap: Overlap | None = None
+    failed: tuple[Check, ...] = ()
 
     @property
     def kind(self) -> PoseKind | None:
@@ -39,37 +44,36 @@ class Geometry(NamedTuple):
         return self.kind in (PoseKind.METRIC, PoseKind.SIMILARITY)
 
 
-def body_T_camera(rig: Rig, camera: int) -> np.ndarray:
-    """Without a `body_T_camera`, the body is the first camera."""
-    return rig.first_T_cameras[camera] if rig.body_T_camera is None else rig.body_T_camera @ rig.first_T_cameras[camera]
-
-
-def measure(
-    map: KeyframeMap, query: CameraView, match: CameraView, rigs: tuple[Rig, Rig], pairs: np.ndarray, config: PoseConfig
-) -> Geometry:
-    """`pairs` index the two shots' features."""
-    ends = query, match
-    rays = [rays_of(rigs[side][end.camera], end.view.features, pairs[:, side]) for side, end in enumerate(ends)]
-    sigmas = [0.0, 0.0]
-    for side in (1, 0):
-        ranges = ends[side].view.ranges
+def measure(map: KeyframeMap, query: CameraView, match: CameraView, pairs: np.ndarray, config: PoseConfig) -> Geometry:
+    """`pairs` index the two views' features. Both sessions have a rig."""
+    ends, sessions = (query, match), [map.sessions[end.keyframe.session] for end in (query, match)]
+    rays, sigmas, failed = [], [0.0, 0.0], list[Check]()
+    for side, (end, session) in enumerate(zip(ends, sessions, strict=True)):
+        assert session.rig is not None
+        rays.append(rays_of(session.rig[end.camera], end.view.features, pairs[:, side]))
+    for side in (1, 0) if len(pairs) else ():
+        ranges, unit = ends[side].view.ranges, sessions[side].range_scale
         if ranges is None and ends[side].keyframe.odometry and (config.monocular or ends[1 - side].view.ranges is None):
-            ranges = _triangulated(map, ends[side], rigs[side])
+            ranges, unit = _triangulated(map, ends[side], sessions[side]), 1.0
         if ranges is not None:
-            rays[side][:, RANGE], sigmas[side] = ranges.values[pairs[:, side]], ranges.scale_sigma
-    estimate = estimate_pose(rays[0], rays[1], (sigmas[0], sigmas[1]), config)
-    geometry = Geometry(estimate, scene_distance(rays[1]) or scene_distance(rays[0]))
+            rays[side][:, RANGE], sigmas[side] = ranges.values[pairs[:, side]] * (1 / unit, unit), ranges.scale_sigma
+    estimate = estimate_pose(rays[0], rays[1], (sigmas[0], sigmas[1]), config, failed)
+    mounts = sessions[1].body_T_camera(match.camera), sessions[0].body_T_camera(query.camera)
+    overlap = None if estimate and estimate.kind is PoseKind.METRIC else overlap_of(rays[0], rays[1], estimate)
+    distance = scene_distance(rays[1]) or scene_distance(rays[0])
+    geometry = Geometry(estimate, distance, mounts=mounts, overlap=overlap, failed=tuple(failed))
     if estimate is None:
         return geometry
-    query_mount, match_mount = (body_T_camera(rig, end.camera) for rig, end in zip(rigs, ends, strict=True))
-    pose = unscaled(match_mount @ scaled(estimate.pose, estimate.scale) @ inverse(query_mount))[0]
-    carry = adjoint(query_mount)
+    similarity, covariance = UncertainPose(scaled(estimate.pose, estimate.scale), estimate.covariance).between_bodies(
+        *mounts
+    )
+    pose = unscaled(similarity)[0]
     if not geometry.has_translation:
         pose[:3, 3] = 0
-    return geometry._replace(body_pose=pose, body_covariance=carry @ estimate.covariance @ carry.T)
+    return geometry._replace(body_pose=pose, body_covariance=covariance)
 
 
-def _triangulated(map: KeyframeMap, seen: CameraView, rig: Rig) -> Ranges | None:
+def _triangulated(map: KeyframeMap, seen: CameraView, session: Session) -> Ranges | None:
     """Distances from the previous keyframe and, if those are poor, from one with a longer baseline."""
     store, best, least = map.store, None, 0.0
     for attempt in range(_ATTEMPTS):
@@ -78,7 +82,7 @@ def _triangulated(map: KeyframeMap, seen: CameraView, rig: Rig) -> Ranges | None
             break
         other = map.view_of(found[0], seen.camera)
         pairs = match_views(seen.indexed, other.indexed)
-        ranges = _ranges_from(seen, other, pairs, rig)
+        ranges = _ranges_from(seen, other, pairs, session)
         if ranges is not None and (best is None or ranges.scale_sigma < best.scale_sigma):
             best = ranges
         barely_moved = len(pairs) > _BARELY_MOVED_SHARE * len(seen.indexed)
@@ -107,9 +111,9 @@ def _neighbour(
     return None
 
 
-def _ranges_from(seen: CameraView, other: CameraView, pairs: np.ndarray, rig: Rig) -> Ranges | None:
-    assert seen.keyframe.odometry is not None and other.keyframe.odometry is not None
-    camera, mount = rig[seen.camera], body_T_camera(rig, seen.camera)
+def _ranges_from(seen: CameraView, other: CameraView, pairs: np.ndarray, session: Session) -> Ranges | None:
+    assert seen.keyframe.odometry is not None and other.keyframe.odometry is not None and session.rig is not None
+    camera, mount = session.rig[seen.camera], session.body_T_camera(seen.camera)
     chosen = seen.view.original(pairs[:, 0])
     measured = ranging.from_motion(
         rays_of(camera, seen.view.features, chosen),

@@ -121,4 +121,5 @@ def pack_session(session: Session) -> bytes:
 def unpack_session(data: bytes) -> Session:
     values = json.loads(_unsealed(data))
     rig, up = values["rig"], values["up"]
-    return Session(**values | {"rig": rig and camera_from_dict(rig), "up": up and tuple(up)})
+    mount = values.get("mount") and tuple(map(tuple, values["mount"]))
+    return Session(**values | {"rig": rig and camera_from_dict(rig), "up": up and tuple(up), "mount": mount})

@@ -19,10 +19,12 @@ class Ranges(NamedTuple):
 
     `values` is float32 (n, 2): the inverse distance along the ray, and the inverse of its standard deviation,
     which is 0 where the distance is unknown. `scale_sigma` is the relative error that all distances share.
+    `is_swapped` says that stereo worked only with the rig's two cameras swapped; it is not stored.
     """
 
     values: np.ndarray
     scale_sigma: float
+    is_swapped: bool = False
 
 
 class View(NamedTuple):
@@ -120,7 +122,8 @@ class Link(NamedTuple):
 class Session(NamedTuple):
     """One opening of a map that added keyframes. `up` is the odometry's up direction, if it knows gravity.
 
-    `range_scale` is the factor that repairs the unit of the stored ranges.
+    The last three fields are what the images showed of the set-up: the factor that repairs the unit of the stored
+    ranges, the first camera's pose on the odometry's body if that is not the rig's, and whether the intrinsics fit.
     """
 
     name: str | None
@@ -128,6 +131,15 @@ class Session(NamedTuple):
     up: tuple[float, float, float] | None = None
     monocular: bool = False
     range_scale: float = 1.0
+    mount: tuple[tuple[float, ...], ...] | None = None
+    has_true_intrinsics: bool = True
+
+    def body_T_camera(self, camera: int = 0) -> np.ndarray:
+        """Without any mount, the body is the first camera."""
+        if self.rig is None:
+            return np.eye(4)
+        mount = self.rig.body_T_camera if self.mount is None else np.array(self.mount)
+        return self.rig.first_T_cameras[camera] if mount is None else mount @ self.rig.first_T_cameras[camera]
 
 
 class Playback(NamedTuple):

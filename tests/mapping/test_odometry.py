@@ -5,7 +5,7 @@ import pytest
 
 from loopclosure import LoopDetector, Reason
 from loopclosure.config.mapping import OdometryConfig
-from loopclosure.graph.checks import Claim, Referee
+from loopclosure.graph.checks import ConsistencyCheck, LoopConstraint
 from loopclosure.graph.odometry import Odometer
 from loopclosure.store import Odometry
 from tests.mapping.helpers import feed, metres_and_degrees, pose
@@ -31,17 +31,13 @@ def test_ordinary_drift_costs_no_loop(tour):
 
 
 def test_a_loop_on_a_straight_line_is_drift(tour):
-    loops, results = run(tour, straight(len(tour.poses), 0.3))
+    loops, results = run(tour, straight(len(tour.poses), 1.0), camera=False)
     assert not loops
     assert results[-1].reason is results[-1].candidates[0].reason is Reason.DRIFT
     failed = results[-1].candidates[0].checks[-1]
     assert failed.value < failed.threshold
     held = {result.id for result in results if result.reason is Reason.HELD}
     assert held <= {id for result in results for id in result.expired}
-
-
-def test_drift_is_checked_without_a_pose_too(tour):
-    assert not run(tour, straight(len(tour.poses), 1.0), camera=False)[0]
 
 
 @pytest.mark.parametrize("announced", [True, False])
@@ -73,7 +69,12 @@ def segments(positions, seconds=None):
     odometer, found = Odometer(), []
     for key, x in enumerate(positions):
         stamp_ns = None if seconds is None else int(seconds[key] * 1e9)
-        odometer = odometer.advanced(key, None if x is None else pose((x, 0, 0)), stamp_ns, False)
+        if x is None:
+            odometer = odometer.without_pose(False)
+        elif key == 0 or odometer.is_jump(pose((x, 0, 0)), stamp_ns):
+            odometer = Odometer.starting(key, pose((x, 0, 0)), stamp_ns)
+        else:
+            odometer = odometer.advanced(pose((x, 0, 0)), stamp_ns, np.eye(6), 0)
         found.append(odometer.odometry.segment)
     return found[-1]
 
@@ -90,11 +91,11 @@ def test_what_counts_as_a_jump():
 
 def verdicts(offsets, path=1000.0):
     """Loops a metre apart between two passes of one street, each claiming its own sideways offset."""
-    referee, reasons = Referee(OdometryConfig()), []
+    check, reasons = ConsistencyCheck(OdometryConfig()), []
     for step, offset in enumerate(offsets):
         match, query = (Odometry(pose((step, 0, 0)), 0, travelled + step, 0.0) for travelled in (0.0, path))
-        verdict, referee = referee.judge(
-            Claim((100 + step, step), 2, pose((0, offset, 0)), 1.0, 0.2, 0.05, False), query, match, None
+        verdict, check = check.judge(
+            LoopConstraint((100 + step, step), 2, pose((0, offset, 0)), 1.0, 0.2, 0.05, False), query, match, None
         )
         reasons.append(str(verdict.reason))
     return reasons

@@ -100,7 +100,7 @@ def _downgraded(estimate: Estimate, distance: float, config: PoseConfig, failed:
     length, known = math.hypot(*pose[:3, 3]), np.eye(6)
     if kind is not PoseKind.ROTATION and passes(failed, "baseline in sigmas", length / (shift_sigma + 1e-300), 3):
         known[:3, :3] = basis_along(pose[:3, 3] @ pose[:3, :3]).T
-        unit, across = _rescaled(covariance, 1 / length), known[:, 1:3]
+        unit, across = rescaled(covariance, 1 / length), known[:, 1:3]
         degrees = math.degrees(largest_sigma(across.T @ unit @ across))
         if _is_within(failed, "degrees of direction sigma", degrees, config.max_direction_sigma):
             direction = pose_of(pose[:3, :3], pose[:3, 3] / length)
@@ -112,7 +112,7 @@ def _units(length: float) -> np.ndarray:
     return np.array([length] * 3 + [1.0] * 3)
 
 
-def _rescaled(covariance: np.ndarray, factor: float) -> np.ndarray:
+def rescaled(covariance: np.ndarray, factor: float) -> np.ndarray:
     factors = _units(factor)
     return covariance[:6, :6] * np.outer(factors, factors)
 
@@ -150,7 +150,7 @@ def _with_distances(
         return None
     # Each side is first solved in units of its own scene's distance, so that any scale between them starts near 1.
     query_unit = (distances[0] or unit) if two_sided else unit
-    problem = Problem(_in_units(query, query_unit), _in_units(match, unit), False, 0.0 if two_sided else FIXED)
+    problem = Problem(in_units(query, query_unit), in_units(match, unit), False, 0.0 if two_sided else FIXED)
     fits = problem.search(orbit_starts(rotation, match))
     if not passes(failed, "solutions", len(fits), 1) or not _is_supported_by_distances(fits[0], ranged, failed):
         return None
@@ -168,7 +168,7 @@ def _with_distances(
             estimate = _in_metres(PoseKind.SIMILARITY, problem, best, covariance, unit, sigmas[1])
             return estimate._replace(scale=scale, scale_sigma=scale_sigma)
     # Both sides measure the same metres, each with its own small error of scale; the truth lies between them.
-    problem = Problem(_in_units(query, unit), problem.match, False, math.hypot(*sigmas) ** -2)
+    problem = Problem(in_units(query, unit), problem.match, False, math.hypot(*sigmas) ** -2)
     best = problem.fit(best.pose, 4)
     if not _is_supported_by_distances(best, ranged, failed):
         return None
@@ -180,7 +180,7 @@ def _with_distances(
 def _in_metres(
     kind: PoseKind, problem: Problem, fit: Fit, covariance: np.ndarray, unit: float, scale_sigma: float
 ) -> Estimate:
-    pose, covariance = pose_of(fit.pose[:3, :3], unit * fit.pose[:3, 3]), _rescaled(covariance, unit)
+    pose, covariance = pose_of(fit.pose[:3, :3], unit * fit.pose[:3, 3]), rescaled(covariance, unit)
     stretch = scale_sigma * pose[:3, 3] @ pose[:3, :3]
     covariance[:3, :3] += np.outer(stretch, stretch)
     return Estimate(kind, pose, covariance, np.eye(6), fit.inliers, problem.systematic_sigmas(fit) * _units(unit))
@@ -193,7 +193,7 @@ def _is_supported_by_distances(fit: Fit, ranged: tuple[np.ndarray, np.ndarray], 
     )
 
 
-def _in_units(rays: np.ndarray, unit: float) -> np.ndarray:
+def in_units(rays: np.ndarray, unit: float) -> np.ndarray:
     return rays * (1, 1, 1, 1, unit, 1 / unit)
 
 

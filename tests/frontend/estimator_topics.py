@@ -5,7 +5,8 @@ import numpy as np
 
 from loopclosure import synthetic
 from loopclosure.camera.rigid import inverse
-from tests.sources.bagging import SECOND
+from loopclosure.synthetic.bag import DRIFT
+from tests.sources.bagging import SECOND, messages_for
 
 IMAGE = "/cam0/image_raw"
 IMU_T_CAMERA = synthetic.pose_at(0.05, -0.02, 0.1, height=0.03)
@@ -87,3 +88,15 @@ def entries(build, frontend, camera, frames, namespace=None, every=1, noise=0.01
             said = [(name, stamp, message) for name, message in zip(names, messages, strict=True)]
         found += [(f"{namespace}/{name}", time + 1, message) for name, time, message in said]
     return sorted(found, key=lambda entry: entry[1])
+
+
+def rendered(walk, container, frontend, **options):
+    """`entries` of a rendered walk, with the demo's drift."""
+    frames = zip(walk.stamps_ns.tolist(), map(walk.frame, range(len(walk))), walk.odometry(DRIFT), strict=True)
+    frames = [(stamp, view.image, view.depth, pose) for stamp, view, pose in frames]
+    return entries(messages_for(container), frontend, walk.camera, frames, **options)
+
+
+def without_views(messages):
+    """Without the pictures that an estimator draws, to which the node does not subscribe."""
+    return [entry for entry in messages if entry[0] == IMAGE or not hasattr(entry[2], "encoding")]

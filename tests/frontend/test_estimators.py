@@ -14,24 +14,17 @@ from loopclosure.errors import SourceError
 from loopclosure.sources import open_source
 from loopclosure.sources.estimators.lens import fitted_camera
 from loopclosure.sources.trajectory import read_trajectory
-from tests.frontend.estimator_topics import IMAGE, IMU_T_CAMERA, entries
+from tests.frontend.estimator_topics import IMAGE, IMU_T_CAMERA, rendered
 from tests.sources.bagging import SECOND, messages_for, write_bag
 from tests.support import run_cli
 
 GRID = np.mgrid[20:640:40, 20:480:40].reshape(2, -1).T.astype(float)
 
 
-def recorded(walk, container, frontend, **options):
-    views = map(walk.frame, range(len(walk)))
-    frames = zip(walk.stamps_ns.tolist(), views, walk.odometry(2), strict=True)
-    frames = [(stamp, view.image, view.depth, pose) for stamp, view, pose in frames]
-    return entries(messages_for(container), frontend, walk.camera, frames, **options)
-
-
 @pytest.fixture(scope="module")
 def short(laps):
     """Six frames, of which VINS names every other. Each call gives a copy."""
-    make = cache(lambda frontend: recorded(laps[:6], "mcap", frontend, every=2))
+    make = cache(lambda frontend: rendered(laps[:6], "mcap", frontend, every=2))
     return lambda frontend="vins": [(topic, time, deepcopy(one)) for topic, time, one in make(frontend)]
 
 
@@ -61,7 +54,7 @@ def assert_cameras_and_landmarks_are_right(source, frames, laps):
 @pytest.mark.parametrize(("frontend", "container"), [("vins", "ros1"), ("openvins", "sqlite3")])
 def test_one_flag_gives_metric_loops_and_a_corrected_trajectory(frontend, container, laps, tmp_path):
     walk = laps[:120]
-    bag = write_bag(tmp_path, container, recorded(walk, container, frontend, namespace="/uav/estimator"))
+    bag = write_bag(tmp_path, container, rendered(walk, container, frontend, namespace="/uav/estimator"))
     assert run_cli("run", bag, "--frontend", frontend, "--out", tmp_path / "out") == 0
     with (tmp_path / "out/loops.csv").open() as file:
         metric = [row for row in csv.DictReader(file) if row["pose_kind"] == "metric"]

@@ -21,12 +21,15 @@ HEARD = {
     "/loopclosure/body_loops": "nav_msgs/Odometry",
     "/loopclosure/loop_details": "diagnostic_msgs/DiagnosticStatus",
     "/loopclosure/pose": "geometry_msgs/PoseStamped",
+    "/loopclosure/odometry": "nav_msgs/Odometry",
+    "/loopclosure/path": "nav_msgs/Path",
     "/loopclosure/correction": "geometry_msgs/TransformStamped",
     "/loopclosure/place": "std_msgs/String",
     "/loopclosure/markers": "visualization_msgs/MarkerArray",
     "/diagnostics": "diagnostic_msgs/DiagnosticArray",
     "/tf": "tf2_msgs/TFMessage",
 }
+PRIOR = "geometry_msgs/PoseWithCovarianceStamped"
 
 
 def message_class(kind):
@@ -105,9 +108,14 @@ def script(ros, plan):
     with Path(plan["bag"]).open("rb") as file:
         for schema, channel, record in make_reader(file).iter_messages(plan["topics"]):
             message = ros.parse(record.data, schema.name)
-            if channel.topic != "/camera/image_raw":
+            if channel.topic != plan["camera"]:
                 yield channel.topic, schema.name, message
                 continue
+            if position := plan["initial_poses"].get(str(len(names))):
+                prior = message_class(PRIOR)()
+                point = prior.pose.pose.position
+                point.x, point.y, point.z = map(float, position)
+                yield "/initialpose", PRIOR, prior
             if plan["compressed"]:
                 pixels = np.frombuffer(message.data, np.uint8).reshape(message.height, -1)
                 jpeg = cv2.imencode(".jpg", pixels)[1].tobytes()
@@ -153,8 +161,10 @@ def main(plan):
     ros.pause(0.5)
     for topic, _, message in messages:
         ports[topic][0](message)
-        if topic.startswith("/camera/image_raw"):
+        if topic.startswith(plan["camera"]):
             ros.pause(plan["period"])
+        elif topic == "/initialpose":
+            ros.pause(0.5)
     wait(is_idle)
     node.send_signal(signal.SIGINT)
     wait(bool)

@@ -1,36 +1,27 @@
 """The node against real rclpy and rospy, each time in a network namespace that has only loopback."""
 
-import json
-import os
 import re
-import signal
 import subprocess
-import sys
-import sysconfig
-from contextlib import suppress
-from itertools import count
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
 from loopclosure import LoopDetector
-from loopclosure.synthetic.bag import DRIFT
+from loopclosure.synthetic.bag import BODY_T_CAMERA, DRIFT
 from loopclosure.truth import Label
+from tests.frontend import estimator_topics
+from tests.frontend.estimator_topics import IMU_T_CAMERA, rendered
+from tests.ros.harness import IMAGE, ISOLATED, ROS1, ROS2, matrix, play_bag, values
+from tests.sources.bagging import write_bag
 from tests.support import require, run_cli
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[2]
-ROS1 = Path("/usr/lib/python3/dist-packages")
-ROS2 = Path(os.environ.get("LOOPCLOSURE_ROS2", "/opt/loopclosure-ros2"))
-ISOLATED = ["unshare", "-n" if os.getuid() == 0 else "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-IMAGE, INFO, DEPTH = "/camera/image_raw", "/camera/camera_info", "/camera/depth/image_raw"
+INFO, DEPTH = "/camera/camera_info", "/camera/depth/image_raw"
 RGBD = [IMAGE, INFO, DEPTH, "/odom", "/tf_static"]
 RGBD_FLAGS = ["--depth", DEPTH, "--odometry", "/odom"]
-# Fast DDS also talks through shared memory, which a network namespace does not separate.
-DOMAINS = count(1 + 10 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
 
 
 @pytest.fixture(params=[1, 2], ids=["ros1", "ros2"])
@@ -44,54 +35,7 @@ def version(request):
 
 @pytest.fixture
 def play(version, demo_output, tmp_path):
-    def run(arguments, topics, queue=200, code=0, **options):
-        (tmp_path / "node.yaml").write_text(f"ros:\n  queue: {queue}\n")
-        plan = {
-            "version": version,
-            "bag": str(demo_output / "demo.mcap"),
-            "out": str(tmp_path / "heard.json"),
-            "arguments": ["--ros", str(version), "--config", str(tmp_path / "node.yaml"), *map(str, arguments)],
-            "topics": topics,
-            "period": 0.025,
-            "best_effort": [],
-            **dict.fromkeys(("compressed", "name_keyframes", "still"), False),
-            **options,
-        }
-        (tmp_path / "plan.json").write_text(json.dumps(plan))
-        paths = [ROOT, sysconfig.get_path("purelib"), *[ROS1] * (version == 1)]
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(map(str, paths)),
-            "ROS_HOME": str(tmp_path),
-            "ROS_IP": "127.0.0.1",
-            "ROS_MASTER_URI": "http://127.0.0.1:11311",
-            "FASTDDS_DEFAULT_PROFILES_FILE": str(Path(__file__).with_name("fastdds.xml")),
-            "ROS_DOMAIN_ID": str(next(DOMAINS)),
-        }
-        python = sys.executable if version == 1 else ROS2 / "bin/python"
-        command = [*ISOLATED, python, Path(__file__).with_name("robot.py"), tmp_path / "plan.json"]
-        with (tmp_path / "output.txt").open("w") as log:
-            robot = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
-        with suppress(subprocess.TimeoutExpired):
-            robot.wait(240)
-        with suppress(ProcessLookupError):
-            os.killpg(robot.pid, signal.SIGKILL)
-        text = (tmp_path / "output.txt").read_text()
-        assert robot.wait() == code and "Traceback" not in text, text
-        heard = json.loads((tmp_path / "heard.json").read_text())
-        return {"log": text} | {topic.split("/")[-1]: messages for topic, messages in heard.items()}
-
-    return run
-
-
-def matrix(pose):
-    position, turn = pose.values()
-    result = np.eye(4)
-    result[:3, :3], result[:3, 3] = Rotation.from_quat(list(turn.values())).as_matrix(), list(position.values())
-    return result
-
-
-def values(status):
-    return {entry["key"]: entry["value"] for entry in status["values"]}
+    return partial(play_bag, version, demo_output / "demo.mcap", tmp_path)
 
 
 def frames_of(loop, laps):
@@ -99,6 +43,13 @@ def frames_of(loop, laps):
     query, match = (int(name.split("/")[2]) for name in (loop["child_frame_id"], loop["header"]["frame_id"]))
     assert query == loop["header"]["stamp"]
     return laps.stamps_ns.tolist().index(query), laps.stamps_ns.tolist().index(match)
+
+
+def path_error(path, walk, instead=None, mount=None):
+    """The mean distance from the truth of a path's cameras, or of other poses at its stamps."""
+    frames = [np.abs(walk.stamps_ns - one["header"]["stamp"]).argmin() for one in path["poses"]]
+    poses = np.array([matrix(one["pose"]) for one in path["poses"]]) if instead is None else instead[frames]
+    return np.linalg.norm(((poses if mount is None else poses @ mount) - walk.poses[frames])[:, :3, 3], axis=1).mean()
 
 
 def test_the_node_closes_the_demo_loops_and_its_map(play, laps, lap_truth, tmp_path):
@@ -125,6 +76,13 @@ def test_the_node_closes_the_demo_loops_and_its_map(play, laps, lap_truth, tmp_p
     )
     assert after < before / 2
 
+    corrected = {one["header"]["stamp"]: one for one in heard["odometry"]}
+    assert set(corrected) == set(laps.stamps_ns.tolist())
+    last = corrected[laps.stamps_ns[-1]]
+    assert (last["header"]["frame_id"], last["child_frame_id"]) == ("map", "base_link")
+    assert np.linalg.norm((matrix(last["pose"]["pose"]) @ BODY_T_CAMERA - laps.poses[-1])[:3, 3]) < before / 2
+    assert path_error(heard["path"][-1], laps) < path_error(heard["path"][-1], laps, laps.odometry(DRIFT)) / 2
+
     drawn = {marker["ns"]: len(marker["points"]) for marker in heard["markers"][-1]["markers"]}
     totals = values(heard["diagnostics"][-1]["status"][0])
     assert drawn["loops"] >= 90 and drawn["trajectory"] > 100 and heard["place"][0]["data"]
@@ -146,6 +104,19 @@ def test_loops_land_on_the_keyframes_that_a_frontend_names(play, version, laps, 
     assert all(min(loop["pose"]["covariance"][::7]) >= 1e12 for loop in heard["loops"])
 
 
+@pytest.mark.parametrize("frontend", ["vins", "openvins"])
+def test_an_estimators_topics_give_metric_loops_and_corrected_poses(frontend, version, laps, tmp_path):
+    walk, camera = laps[:125], estimator_topics.IMAGE
+    messages = estimator_topics.without_views(rendered(walk, "mcap", frontend, namespace="/uav/estimator"))
+    bag, topics = write_bag(tmp_path, "mcap-lz4", messages), sorted({topic for topic, _, _ in messages})
+    heard = play_bag(version, bag, tmp_path, ["--frontend", frontend, "--topic", camera], topics, camera=camera)
+    assert sum(status["message"] == "metric" for status in heard["loop_details"]) >= 25
+    path, odometry = heard["path"][-1], walk.odometry(DRIFT)
+    assert path_error(path, walk, mount=IMU_T_CAMERA) < path_error(path, walk, odometry) / 2
+    assert len(heard["odometry"]) >= len(walk) and heard["tf"][-1]["transforms"][0]["child_frame_id"] == "world"
+    assert values(heard["diagnostics"][-1]["status"][0])["unmatched_keyframes"] == "0"
+
+
 def test_a_node_that_falls_behind_drops_frames_and_counts_them(play):
     heard = play(["--topic", IMAGE[1:], "--every-frame"], [IMAGE, INFO], queue=1, period=0)
     frames, keyframes, _, dropped = map(
@@ -161,10 +132,13 @@ def test_the_node_localises_in_a_map_without_changing_it(play, demo_output, laps
     path = tmp_path / "known.map"
     assert run_cli("run", demo_output / "demo.mcap", "--out", tmp_path / "run", "--map", path, "--end", 8) == 0
     before = path.read_bytes()
-    heard = play(["--topic", IMAGE, *RGBD_FLAGS, "--map", path, "--localize"], RGBD)
+    # First the user points far away, and later near the truth.
+    priors = {0: [500, 0, 0], 90: laps.poses[90, :3, 3].tolist()}
+    heard = play(["--topic", IMAGE, *RGBD_FLAGS, "--map", path, "--localize"], RGBD, initial_poses=priors)
+    assert min(one["header"]["stamp"] for one in heard["pose"] + heard["odometry"]) >= laps.stamps_ns[80]
     true = dict(zip(laps.stamps_ns.tolist(), laps.poses, strict=True))
     errors = [np.linalg.norm((matrix(one["pose"]) - true[one["header"]["stamp"]])[:3, 3]) for one in heard["pose"]]
-    assert len(errors) > 40 and max(errors) < 0.5
+    assert len(errors) > 20 and max(errors) < 0.5
     assert path.read_bytes() == before
     assert values(heard["diagnostics"][-1]["status"][0])["without_odometry"] == "0" and heard["tf"]
 

@@ -39,7 +39,6 @@ COLUMNS = (
     "metres, median / worst",
     "RMSE in metres",
 )
-CASES = (("vins", False), ("openvins", True), ("openvins", False))
 _LIVE_PERIOD = 0.05  # Seconds between images.
 
 
@@ -74,8 +73,8 @@ def undistorted(sequence: Path) -> tuple[Pinhole, list[tuple[Any, ...]]]:
         ]
 
 
-def replayed(bag: Path, folder: Path, frontend: str, every_frame: bool) -> Found:
-    replay(bag, folder / "out", {"source": {"frontend": frontend}, "selection": {"every_frame": every_frame}})
+def replayed(bag: Path, folder: Path, frontend: str) -> Found:
+    replay(bag, folder / "out", {"source": {"frontend": frontend}})
     with (folder / "out/loops.csv").open() as file:
         loops = [
             FoundLoop(
@@ -90,8 +89,8 @@ def replayed(bag: Path, folder: Path, frontend: str, every_frame: bool) -> Found
     return loops, path.stamps_ns, path.poses
 
 
-def live(version: int, bag: Path, folder: Path, frontend: str, every_frame: bool, topics: list[str]) -> Found:
-    flags = ["--frontend", frontend, "--topic", IMAGE, *["--every-frame"] * every_frame]
+def live(version: int, bag: Path, folder: Path, frontend: str, topics: list[str]) -> Found:
+    flags = ["--frontend", frontend, "--topic", IMAGE]
     heard = play_bag(version, bag, folder, flags, topics, camera=IMAGE, period=_LIVE_PERIOD)
     loops = [
         FoundLoop(
@@ -128,15 +127,15 @@ def figures(sequence: Path, frames: list[tuple[Any, ...]], found: Found) -> list
 
 def rows(sequence: Path, versions: tuple[int, ...]) -> Iterator[list[object]]:
     camera, frames = undistorted(sequence)
-    for frontend, every_frame in CASES:
-        name, messages = frontend + ", every frame" * every_frame, entries(messages_for(), frontend, camera, frames)
+    for frontend in ("vins", "openvins"):
+        messages = entries(messages_for(), frontend, camera, frames)
         topics = sorted({topic for topic, _, _ in without_views(messages)})
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
-            case = write_bag(folder, "mcap-lz4", messages), folder, frontend, every_frame
-            yield [name, "a bag", *figures(sequence, frames, replayed(*case))]
+            case = write_bag(folder, "mcap-lz4", messages), folder, frontend
+            yield [frontend, "a bag", *figures(sequence, frames, replayed(*case))]
             for version in versions:
-                yield [name, f"ROS {version}", *figures(sequence, frames, live(version, *case, topics))]
+                yield [frontend, f"ROS {version}", *figures(sequence, frames, live(version, *case, topics))]
 
 
 def main() -> None:

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from loopclosure.config import Config
 from loopclosure.detector import LoopDetector
 from loopclosure.errors import InputError, SourceError
 from loopclosure.frontend.overlap import Turn, overlapped
+from loopclosure.frontend.parallax import ParallaxSelector
 from loopclosure.selection import KeyframeSelector
 from loopclosure.sources.frame import Packet
 from loopclosure.sources.source import Source
@@ -58,12 +60,16 @@ def draw_keyframes(
     A frame that the detector refuses ends the loop with that error, unless `on_refusal` takes it.
     While `is_wanted`, a frame is a keyframe even if the view has not changed.
     """
-    selector = None if source.names_keyframes else KeyframeSelector(detector.config)
+    selector = _selector_for(source, detector.config)
     expected = [name for name in _COMPANIONS if name in source.streams]
 
     def prepare(packet: Packet, turn: Turn) -> PreparedKeyframe | None:
+        if isinstance(selector, ParallaxSelector):
+            with turn:
+                if not selector.offer(packet) and not is_wanted():
+                    return None
         frame = source.decode(packet)
-        if selector:
+        if isinstance(selector, KeyframeSelector):
             glance = selector.glance(frame.image)
             with turn:
                 if not selector.decide(glance) and not is_wanted():
@@ -90,3 +96,11 @@ def draw_keyframes(
                 on_refusal(outcome)
             else:
                 raise outcome
+
+
+def _selector_for(source: Source, config: Config) -> KeyframeSelector | ParallaxSelector | None:
+    if source.names_keyframes or config.selection.every_frame:
+        return None
+    if source.camera and {"odometry", "landmarks"} <= source.streams:
+        return ParallaxSelector(source.camera, source.size[0], config.selection.shift)
+    return KeyframeSelector(config)

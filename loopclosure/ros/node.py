@@ -157,7 +157,7 @@ class Node:
                 )
                 stack.enter_context(keeper.running(self._on_error))
             on_result = partial(self._on_result, session=detector.session)
-            worker = BackgroundDetector(detector, self._config.ros.queue, on_result, self._on_error)
+            worker = BackgroundDetector(detector, self._config.ros.queue, on_result, self._on_error, self._localize)
             self._health.worker = stack.enter_context(worker)
             frames = draw_keyframes(source, detector, on_refusal=self._on_error, is_wanted=self._prior.is_new)
             for position, keyframe in frames:

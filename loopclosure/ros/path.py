@@ -1,18 +1,14 @@
 """Optimising in the background, and publishing the path that it gives."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
 from loopclosure.detector import LoopDetector
-from loopclosure.errors import MissingExtraError
 from loopclosure.ros.announcer import Announcer
 from loopclosure.ros.correction import Corrector
 from loopclosure.ros.outputs import Outputs
-
-logger = logging.getLogger(__name__)
 
 _LEAST_PAUSE_SECONDS = 1.0
 _PAUSE_OVER_WORK = 4  # So that it takes a fifth of a core at most, however large the map.
@@ -58,11 +54,7 @@ class PathKeeper:
         is_due = self._optimises and counts[1] != self._constraints
         self._keyframes, self._constraints = counts
         if is_due:
-            try:
-                self._detector.optimise()
-                self._corrector.correction = self._detector.correction
-            except MissingExtraError as error:
-                self._optimises = False
-                logger.warning("the path is not optimised: %s", error)
+            self._detector.optimise()
+            self._corrector.correction = self._detector.correction
         if len(trajectory := self._detector.trajectory()):
             self._outputs.path(trajectory.stamps_ns, trajectory.poses)

@@ -7,14 +7,17 @@ from functools import cache
 import numpy as np
 import pytest
 
-from loopclosure import synthetic
-from loopclosure.camera import Fisheye, Omni, Pinhole
+from loopclosure import Config, synthetic
+from loopclosure.camera import Fisheye, Omni, Pinhole, Rig
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
+from loopclosure.frontend.parallax import ParallaxSelector
 from loopclosure.sources import open_source
 from loopclosure.sources.estimators.lens import fitted_camera
+from loopclosure.sources.frame import Packet
 from loopclosure.sources.trajectory import read_trajectory
 from tests.frontend.estimator_topics import IMAGE, IMU_T_CAMERA, rendered
+from tests.mapping.helpers import pose
 from tests.sources.bagging import SECOND, messages_for, write_bag
 from tests.support import run_cli
 
@@ -66,8 +69,8 @@ def test_one_flag_gives_metric_loops_and_a_corrected_trajectory(frontend, contai
     path = read_trajectory(tmp_path / "out/trajectory.txt")
     last = np.abs(walk.stamps_ns - path.stamps_ns[-1]).argmin()
     before, after = (
-        np.linalg.norm((pose - walk.poses[last])[:3, 3])
-        for pose in (walk.odometry(2)[last], path.poses[-1] @ IMU_T_CAMERA)
+        np.linalg.norm((one - walk.poses[last])[:3, 3])
+        for one in (walk.odometry(2)[last], path.poses[-1] @ IMU_T_CAMERA)
     )
     assert after < before / 2
     assert run_cli("explain", tmp_path / "out", metric[0]["query"], metric[0]["match"]) == 0
@@ -88,6 +91,18 @@ def test_an_estimator_that_was_minutes_late_loses_no_keyframe_even_after_a_clock
     source, frames = read(late + [(topic, time + 900 * SECOND, one) for topic, time, one in late])
     assert [frame.position for frame in frames] == [0, 2, 4, 6, 8, 10] and not source.notes
     assert all(frame.landmarks is not None for frame in frames)
+
+
+@pytest.mark.parametrize(("pixels_a_frame", "keyframes"), [(0, 1), (1, 9), (4, 20), (20, 30)])
+def test_openvins_gives_ten_keyframes_a_second_more_when_fast_and_none_when_parked(pixels_a_frame, keyframes, laps):
+    rng, selector = np.random.default_rng(0), ParallaxSelector(Rig([laps.camera]), 640, Config().selection.shift)
+    wall = np.column_stack([np.zeros((50, 2)), rng.uniform(-0.3, 0.3, (50, 2)), np.full(50, 4.0)])
+    poses = [pose((at * pixels_a_frame / 100 + rng.normal(0, 0.001), 0, 0)) for at in range(60)]
+    packets = [
+        Packet(at, (30 + at) * SECOND // 30, "", bytes, odometry=one, landmarks=wall.copy)
+        for at, one in enumerate(poses)
+    ]
+    assert sum(map(selector.offer, packets)) == keyframes
 
 
 def test_start_and_end_count_from_the_first_image(short, read):

@@ -51,7 +51,11 @@ __all__ = list(_MODULE_OF)
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    try:
+        module = import_module(f"{__name__}.{_MODULE_OF[name]}")
+    except AttributeError as error:  # Python would take it for a missing name, and hide it.
+        raise ImportError(f"cannot load {name}, since one of its dependencies is broken: {error}") from error
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

@@ -41,12 +41,14 @@ class OutputError(LoopClosureError):
 
 
 class MissingExtraError(LoopClosureError):
-    """An optional dependency is not installed."""
+    """An optional dependency is not installed, or is broken."""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return import_module(module)
-    except ImportError as error:
+    except (ImportError, AttributeError) as error:
+        if not (isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")):
+            raise MissingExtraError(f"{module} is installed, but cannot be imported: {error}") from error
         raise MissingExtraError(f'this needs {module}: pip install "loopclosure[{extra}]"') from error

@@ -1,5 +1,6 @@
 """Paths that users give, and writing a file so that it costs neither an input nor, on a failure, the old one."""
 
+import errno
 import os
 import reprlib
 import uuid
@@ -15,9 +16,15 @@ Identity = tuple[int, int]
 
 
 def checked_path(name: str, path: object) -> Path:
-    if not isinstance(path, str | os.PathLike) or not isinstance(text := os.fspath(path), str) or "\0" in text:
-        raise InputError(f"{name} must be the path of a file, not {reprlib.repr(path)}")
-    return Path(text)
+    """Refuse what can name no file, such as text with a NUL in it."""
+    try:
+        (checked := Path(path)).lstat()  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be the path of a file or folder, not {reprlib.repr(path)}") from None
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise InputError(f"{name} has too long a name: {reprlib.repr(path)}") from None
+    return checked
 
 
 def protect_inputs(outputs: Iterable[Path], *inputs: Iterable[FilePath | None]) -> None:
@@ -42,7 +49,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path with the same suffixes, which replaces `path` only if the block completes."""
     if not checked_path("the output", path).name:
         raise OutputError(f"cannot write {path}: it is a folder")
-    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name[-50:]}")
     try:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

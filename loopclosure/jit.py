@@ -1,15 +1,31 @@
 """The one way in which kernels are compiled, and the machine instructions that Numba lacks."""
 
 import logging
+import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, event
-from numba.extending import intrinsic
+
+# Numba imports `coverage` if it can, and then fails on the old one that Ubuntu's ROS tools bring. So it is hidden,
+# unless kernel coverage is asked for, and other modules take Numba's names from this one.
+_coverage = sys.modules.get("coverage")
+try:
+    if not os.environ.get("NUMBA_JIT_COVERAGE"):
+        sys.modules["coverage"] = None  # type: ignore[assignment]
+    import numba as numba
+    from numba.core import cgutils as cgutils
+    from numba.core import event
+    from numba.extending import intrinsic as intrinsic
+    from numba.extending import overload as overload
+finally:
+    if _coverage is not None:
+        sys.modules["coverage"] = _coverage
+    elif sys.modules.get("coverage") is None:
+        sys.modules.pop("coverage", None)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

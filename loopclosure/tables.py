@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from loopclosure.errors import InputError, LoopClosureError
-from loopclosure.files import replacing
+from loopclosure.files import checked_path, replacing
 
 MAX_TABLE_BYTES = 256 * 2**20
 
@@ -32,7 +32,7 @@ _NANOSECONDS_IN = {"n": 1, "u": 10**3, "µ": 10**3, "mic": 10**3, "m": 10**6, "s
 
 def read_text(path: Path, error: type[LoopClosureError] = InputError, limit: int = MAX_TABLE_BYTES) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with checked_path("the file", path).open(encoding="utf-8-sig") as file:
             if os.fstat(file.fileno()).st_size > limit:
                 raise error(f"{path} is larger than the limit of {limit:,} bytes for such a file")
             return file.read(limit)

@@ -17,6 +17,7 @@ from loopclosure.config.recording import SelectionConfig, SourceConfig
 from loopclosure.config.ros import RosConfig
 from loopclosure.config.section import Section
 from loopclosure.errors import ConfigError
+from loopclosure.files import checked_path
 from loopclosure.resources import PRESETS
 
 MAX_FILE_BYTES = 65_536
@@ -75,7 +76,7 @@ ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 def _locate(source: str | os.PathLike[str]) -> Path:
     presets = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
-    if Path(source).is_file():
+    if checked_path("config", source).is_file():
         return Path(source)
     if str(source) in presets:
         return presets[str(source)]

@@ -3,13 +3,20 @@
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from loopclosure.jit import inline, kernel, popcount, vector_call, vector_pointer, vector_splat
+from loopclosure.jit import (
+    cgutils,
+    inline,
+    intrinsic,
+    kernel,
+    numba,
+    popcount,
+    vector_call,
+    vector_pointer,
+    vector_splat,
+)
 
 CODE_BITS = 256
 INDEX_BITS = 16  # A search result is `distance << INDEX_BITS | index`, so that `min` finds both at once.

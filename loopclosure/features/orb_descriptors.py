@@ -3,13 +3,11 @@
 import math
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
 
 from loopclosure.features.orb_pattern import PATTERN_X, PATTERN_Y
-from loopclosure.jit import inline, kernel, less_bits, load_bytes, vector_call
+from loopclosure.jit import inline, intrinsic, kernel, less_bits, load_bytes, numba, vector_call
 
 _RADIUS = 15
 _HALF_WIDTHS = (15, 15, 15, 15, 14, 14, 14, 13, 13, 12, 11, 10, 9, 8, 6, 3)

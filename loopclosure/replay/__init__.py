@@ -13,6 +13,7 @@ from loopclosure.config import Config, ConfigSource
 from loopclosure.detector import LoopDetector
 from loopclosure.detector.seams import Extractor, Matcher
 from loopclosure.errors import InputError, OutputError
+from loopclosure.files import checked_path
 from loopclosure.parallel import cores
 from loopclosure.replay.controls import one_call_at_a_time, single_threaded_libraries
 from loopclosure.replay.feeds import open_feed
@@ -55,8 +56,8 @@ def replay(
     `notes` go into the results. `keep` names files that the caller has made in `out`; they count as results.
     `extractor` and `matcher` are the detector's; each is called from one thread at a time.
     """
-    source, out, config = Path(source), Path(out), Config.load(config)
-    inputs = [Path(path) for path in (source, map, vocabulary, *keep) if path]
+    source, out, config = checked_path("source", source), checked_path("out", out), Config.load(config)
+    inputs = [checked_path("an input", path) for path in (source, map, vocabulary, *keep) if path]
     inputs += [Path(f"{map}{suffix}") for suffix in _BESIDE_A_MAP if map]
     _check_arguments(source, out, map, localize, threads)
     earlier = check_output(out, overwrite, inputs=inputs)

@@ -7,11 +7,9 @@ block is `capacity` signatures (uint64) followed by as many labels (uint32): `sl
 
 from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import intrinsic
 
-from loopclosure.jit import inline, int64, kernel, prefetch
+from loopclosure.jit import inline, int64, intrinsic, kernel, numba, prefetch
 
 ADDRESS, COUNT, CAPACITY = range(3)
 TAG_BITS = 8

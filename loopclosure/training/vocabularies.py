@@ -15,7 +15,7 @@ from loopclosure.config import Config
 from loopclosure.config.settings import ConfigSource
 from loopclosure.errors import InputError, VocabularyError
 from loopclosure.features.extraction import EXTRACTABLE
-from loopclosure.files import protect_inputs
+from loopclosure.files import checked_path, protect_inputs
 from loopclosure.parallel import open_pool
 from loopclosure.sources.bags.locate import METADATA
 from loopclosure.training.checkpoint import Arrays, Checkpoint, resumed
@@ -67,10 +67,10 @@ def train_vocabulary(
     check_shape(branches, levels, seed)
     shape, settings = Shape(int(branches), int(levels), int(seed)), Config.load(config)
     paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else list(map(Path, sources))
-    found = [find_files(path, settings) for path in paths]
+    found = [find_files(checked_path("a source", path), settings) for path in paths]
     files = [file for group in found for file in group]
     descriptor, example = _settle_descriptor(files, descriptor)
-    target = None if out is None else _checked_target(Path(out), files, example, shape)
+    target = None if out is None else _checked_target(checked_path("out", out), files, example, shape)
     shards = plan_shards(files, int(memory_mb * 2**20) // (_COPIES * example[0].nbytes + _BOOKKEEPING_BYTES))
     if not shards:
         raise InputError(f"there is nothing to train on: the sources are empty, or {memory_mb} MB cannot hold a frame")

@@ -3,10 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
-from loopclosure.jit import kernel, popcount, prefetch
+from loopclosure.jit import kernel, numba, overload, popcount, prefetch
 
 # A key is `distance << 32 | node`: the least key is the nearest node and, as in DBoW2, the first among equals.
 NO_KEY = np.int64(2**63 - 1)
@@ -53,7 +51,7 @@ def _nearest_key_for_type(centres: Any, first: Any, end: Any, points: Any, row: 
             best = min(best, key)
         return best
 
-    return hamming if isinstance(centres.dtype, types.Integer) else squared
+    return hamming if isinstance(centres.dtype, numba.types.Integer) else squared
 
 
 @kernel

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from loopclosure.errors import InputError, LoopClosureError, VocabularyError
-from loopclosure.files import replacing
+from loopclosure.files import checked_path, replacing
 from loopclosure.resources import VOCABULARIES
 from loopclosure.vocabulary.contents import Contents
 from loopclosure.vocabulary.descriptors import as_descriptors, describe, name_for
@@ -101,7 +101,7 @@ class Vocabulary:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the format that the suffix asks for. An existing file is replaced only by a complete one."""
-        data = writer_for(Path(path))(self._contents)
+        data = writer_for(checked_path("the vocabulary", path))(self._contents)
         with replacing(Path(path)) as temporary:
             temporary.write_bytes(data)
 

@@ -1,7 +1,9 @@
 """What importing and starting may and may not do."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -73,8 +75,40 @@ def test_every_public_name_resolves():
 
 
 def test_a_missing_extra_gives_the_install_line():
-    with pytest.raises(loopclosure.LoopClosureError, match=r'pip install "loopclosure\[graph\]"'):
-        import_extra("not_installed_anywhere", "graph")
+    with pytest.raises(loopclosure.LoopClosureError, match=r'pip install "loopclosure\[scenes\]"'):
+        import_extra("not_installed_anywhere.part", "scenes")
+
+
+def test_a_broken_extra_shows_its_cause(tmp_path, monkeypatch):
+    (tmp_path / "half_installed.py").write_text("import its_lost_dependency")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(loopclosure.LoopClosureError, match=r"is installed, but .*its_lost_dependency"):
+        import_extra("half_installed", "scenes")
+
+
+def test_a_broken_dependency_shows_its_cause(monkeypatch):
+    monkeypatch.setattr(loopclosure, "import_module", lambda _: sys.no_such_thing)
+    with pytest.raises(ImportError, match=r"LoopDetector.*no_such_thing"):
+        from loopclosure import LoopDetector  # noqa: F401
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["", "import coverage"])
+def test_an_old_coverage_package_does_no_harm(tmp_path, first):
+    (tmp_path / "coverage.py").write_text("__version__ = '6.2'")
+    python(f"""
+import sys
+sys.path.insert(0, {str(tmp_path)!r})
+{first}
+from loopclosure import Vocabulary, LoopDetector
+import coverage
+assert coverage.__version__ == "6.2" """)
+
+
+def test_numba_is_imported_only_where_that_is_safe():
+    sources = Path(loopclosure.__file__).parent.rglob("*.py")
+    importers = [path.name for path in sources if re.search(r"^ *(import|from) numba", path.read_text("utf-8"), re.M)]
+    assert importers == ["jit.py"], "take Numba's names from loopclosure.jit"
 
 
 def test_warmup_runs(capsys):

@@ -116,10 +116,14 @@ def test_a_missing_cut_or_foreign_network_is_named(network_folder, tmp_path):
 
 
 def test_without_a_connection_the_error_says_how_to_supply_the_network(monkeypatch):
-    def offline(*_):
+    asked = []
+
+    def offline(*_, revision):
+        asked.append(revision)
         raise ConnectionError
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, revision: asked.append(revision))
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(ModelError, match=r"cannot download .*learned\.model"):
         Network.load()
+    assert asked[0] == asked[1] and len(bytes.fromhex(asked[0])) == 20  # A commit, which cannot move.

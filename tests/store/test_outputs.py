@@ -4,12 +4,18 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
+from loopclosure import Config, LoopClosureError, LoopDetector, Vocabulary, load_calibration
+from loopclosure.graph.export import write_tum
+from loopclosure.merging import reindex_map
+from loopclosure.replay import replay
+from loopclosure.training.vocabularies import train_vocabulary
 from tests.support import run_cli
 
 FIXTURES = Path(__file__).parents[1] / "mapping" / "fixtures"
@@ -84,3 +90,24 @@ def test_a_terminated_command_leaves_no_hidden_files(number, tmp_path):
     command = "map", "reindex", FIXTURES / "format1.db", "--out", tmp_path / "new.db", str(int(number))
     assert subprocess.run([sys.executable, "-c", STOPPED_WHILE_COPYING, *command]).returncode == 130
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["a\0b", "a\ud800b", "x" * 5000], ids=["NUL", "surrogate", "long"])
+def test_text_that_can_name_no_file_is_an_error(name, workplace, small_vocabulary):
+    attempts = [
+        Config.load,
+        Vocabulary.load,
+        load_calibration,
+        small_vocabulary.save,
+        partial(write_tum, [], []),
+        partial(reindex_map, "site.db"),
+        partial(train_vocabulary, "walk"),
+        partial(replay, "walk"),
+        lambda name: LoopDetector(map=name),
+        lambda name: replay(name, "new"),
+        lambda name: replay("walk", "new", map=name),
+        lambda name: replay("walk", "new", {"source": {"times": name}}),
+    ]
+    for attempt in attempts:
+        with pytest.raises(LoopClosureError):
+            attempt(name)

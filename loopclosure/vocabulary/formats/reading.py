@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from loopclosure.errors import VocabularyError
+from loopclosure.files import checked_path
 from loopclosure.vocabulary.contents import Contents
 from loopclosure.vocabulary.formats import dbow3, dbow_yaml, fbow, matrix, native, orbslam
 
@@ -30,7 +31,7 @@ _SIGNATURES: tuple[tuple[bytes, Callable[[Any], Contents]], ...] = (
 
 
 def read_file(path: Path) -> Contents:
-    if path.exists() and not path.is_file():
+    if checked_path("the vocabulary", path).exists() and not path.is_file():
         raise VocabularyError("it is not a file")
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)

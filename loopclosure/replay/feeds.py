@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from loopclosure.camera import load_calibration
 from loopclosure.config import Config
@@ -69,7 +70,9 @@ class MapFeed:
             position = positions[stored.session, stored.id] = stored.id if self._sessions == 1 else number
             covisible = [positions[stored.session, id] for id in stored.covisible if (stored.session, id) in positions]
             odometry = stored.odometry if self._uses_odometry else None
-            hints = {"covisible": covisible, "odometry_reset": stored.odometry_reset and self._uses_odometry}
+            hints: dict[str, Any] = {"covisible": covisible}
+            if self._uses_odometry:
+                hints.update(odometry_reset=stored.odometry_reset, odometry_covariance=stored.odometry_covariance)
             name = f"session {stored.session}, id {stored.id}"
             yield position, PreparedKeyframe(stored.observation, stored.stamp_ns, odometry, name, hints=hints)
 

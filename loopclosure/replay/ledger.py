@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.camera.rigid import quaternion_of
-from loopclosure.results import Loop, Place, Reason, Result
+from loopclosure.results import Check, Loop, Place, Reason, Result
 from loopclosure.tables import write_csv
 
 _POSE = ("tx", "ty", "tz", "qx", "qy", "qz", "qw")
@@ -33,6 +33,7 @@ class _Pair(NamedTuple):
     scale: float | None = None
     confirmed_by: str | None = None
     probability: float | None = None
+    pose_checks: str | None = None
 
     def cells(self) -> list[object]:
         return [*self[:8], *self.pose, *self[9:]]
@@ -68,7 +69,7 @@ class Ledger:
             match = best.match_id, best.match_session, result.stamp_ns, best.match_stamp_ns
             pair = _Pair(result.id, *match, best.score, best.inliers, probability=best.probability)
             similarity = best.similarity
-            checks = json.dumps([[stage, _rounded(value), _rounded(bar)] for stage, value, bar in best.checks])
+            checks = _checks_cell(best.checks)
         map_pose = _pose_cells(result.pose) if self._localize else ()
         self.keyframes[result.id] = _KeyframeRow(pair, result.reason, similarity, checks, name, result.place, map_pose)
         self.stage_seconds.update(result.seconds)
@@ -89,6 +90,7 @@ class Ledger:
                 loop.scale,
                 loop.confirmed_by,
                 loop.probability,
+                _checks_cell(loop.checks) if loop.checks else None,
             )
             self.loops.append(pair)
             keyframe = self.keyframes[loop.query_id]
@@ -136,6 +138,10 @@ class Ledger:
             for place, positions in self.places().items()
         )
         write_csv(path, ("place", "label", "probability", "name", "keyframes", "first", "last"), rows)
+
+
+def _checks_cell(checks: Iterable[Check]) -> str:
+    return json.dumps([[stage, _rounded(value), _rounded(threshold)] for stage, value, threshold in checks])
 
 
 def _rounded(value: float | None) -> float | None:

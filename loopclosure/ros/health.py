@@ -12,10 +12,11 @@ logger = logging.getLogger(__name__)
 
 _SILENCE_SECONDS = 5.0
 _LOG_SECONDS = 30.0
+_DIAGNOSIS_SECONDS = 60.0  # For which a new one keeps the status at WARN.
 _LOSSES = {
     "dropped": "frames are dropped, since detection is falling behind",
-    "unreadable": "frames cannot be read",
-    "unmatched_keyframes": "named keyframes match no frame: check their stamps, and ros.history",
+    "unreadable": "frames cannot be read, or the detector refuses them",
+    "unmatched_keyframes": "named keyframes match no frame: check --topic, their stamps, and ros.history",
     "without_depth": "frames have no depth image with their stamp",
     "without_right": "frames have no right image with their stamp",
     "without_odometry": "frames have no odometry for their stamp",
@@ -28,6 +29,7 @@ class Health:
         self._counts: dict[str, int] = {}
         self._started = self._last_frame = time.monotonic()
         self._logged: dict[str, float] = {}
+        self._diagnosed: dict[str, float] = {}
         self.worker: BackgroundDetector | None = None
         self.refused = 0
 
@@ -50,6 +52,11 @@ class Health:
             self._logged[problem] = now + _LOG_SECONDS
             logger.warning("%s", problem)
         latest = {"keyframe_ms": round(self._announcer.milliseconds, 1), "place": self._announcer.place}
+        diagnoses = self.worker.detector.diagnoses if self.worker else ()
+        for code, message, _ in diagnoses:  # The detector has logged them.
+            latest[f"diagnosis_{code}"] = message
+            if now - self._diagnosed.setdefault(message, now) < _DIAGNOSIS_SECONDS:
+                problem = problem or message
         return problem, {**self._counts, **latest}
 
     def _count(self) -> dict[str, int]:

@@ -38,6 +38,7 @@ logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
 _REPORT_SECONDS = 1.0
+_MOST_LOGGED_REFUSALS = 5
 _INITIAL_POSE = Offer("geometry_msgs/PoseWithCovarianceStamped")
 
 
@@ -188,7 +189,8 @@ class Node:
         """One bad frame is skipped, but a map that cannot be written ends the node."""
         if isinstance(error, InputError):
             self._health.refused += 1
-            logger.warning("skipped a keyframe: %s", error)
+            if self._health.refused <= _MOST_LOGGED_REFUSALS:
+                logger.warning("skipped a keyframe: %s", error)
         else:
             self._failure = self._failure or error
             self.stop.set()

@@ -15,7 +15,7 @@ from loopclosure.camera.pose_algebra import adjoint, pose_of
 from loopclosure.camera.rigid import inverse
 
 _KEPT = 4000  # Messages.
-_ROUNDING = 1e-9  # Of the largest variance.
+_ROUNDING = 1e-12  # Of the largest variance.
 
 
 class Drift(NamedTuple):
@@ -27,31 +27,33 @@ class Drift(NamedTuple):
     def since(self, earlier: Drift, pose: np.ndarray) -> np.ndarray | None:
         """The covariance of the step that ends at `pose`, in that frame. None unless the messages show one.
 
-        Drivers often repeat one constant as the pose's covariance, and a filter's may shrink; then the twist's counts.
+        A filter's pose covariance may shrink, and then the twist's counts. An axis that neither speaks of stays zero.
         """
         carry = adjoint(inverse(pose))
         for now, before in zip(self, earlier, strict=True):
             step = carry @ (now - before) @ carry.T
-            if np.isfinite(step).all() and step.any():
-                step = (step + step.T) / 2
-                least, *_, most = np.linalg.eigvalsh(step)
-                if most > 0 and least > -_ROUNDING * most:
-                    return step + 2 * _ROUNDING * most * np.eye(6)
+            step, is_stated = (step + step.T) / 2, np.abs(step.diagonal()) > _ROUNDING * np.abs(step).max()
+            stated = step[np.ix_(is_stated, is_stated)]
+            if stated.size and np.linalg.eigvalsh(stated)[0] > _ROUNDING * stated.max():
+                return step * np.outer(is_stated, is_stated)
         return None
 
 
 class DriftTrack:
-    """Takes `Odometry` or pose messages as they arrive, and is asked for about the same times."""
+    """Takes `Odometry` or pose messages as they arrive, and is asked for about the same times.
+
+    A covariance that is the same in two messages was typed into the driver, and says less than the images do.
+    """
 
     def __init__(self, gap_ns: int) -> None:
         self._gap_ns = gap_ns
         self._stamps: list[int] = []
         self._drifts: list[np.ndarray] = []
-        self._summed, self._stated = np.zeros((6, 6)), np.zeros((6, 6))
+        self._summed, self._previous = np.zeros((6, 6)), np.zeros((2, 6, 6))
 
     def push(self, stamp_ns: int, pose: np.ndarray, message: Any) -> None:
-        stated, twist = (_covariance(getattr(message, part, None)) for part in ("pose", "twist"))
-        if not self._stamps and not stated.any() and not twist.any():
+        stated, twist = given = np.array([_covariance(getattr(message, part, None)) for part in ("pose", "twist")])
+        if not self._stamps and (given == self._previous).all():
             return
         elapsed_ns = stamp_ns - self._stamps[-1] if self._stamps else 0
         if elapsed_ns < 0:
@@ -59,10 +61,10 @@ class DriftTrack:
         # ROS states a pose's error along the fixed frame's axes, and a twist's along the body's.
         shift, carry = adjoint(pose_of(np.eye(3), pose[:3, 3])), adjoint(pose)
         self._summed = self._summed + (max(elapsed_ns, 0) / 1e9) ** 2 * carry @ twist @ carry.T
-        is_constant, self._stated = np.array_equal(stated, self._stated), stated
+        sums = np.array([shift @ stated @ shift.T, self._summed])
+        sums[(given == self._previous).all(axis=(1, 2))], self._previous = np.nan, given
         self._stamps.append(stamp_ns)
-        of_pose = np.full((6, 6), np.nan) if is_constant else shift @ stated @ shift.T
-        self._drifts.append(np.array([of_pose, self._summed]))
+        self._drifts.append(sums)
         if len(self._stamps) > 2 * _KEPT:
             del self._stamps[:_KEPT], self._drifts[:_KEPT]
 

@@ -26,8 +26,11 @@ _SIGMAS_TO_BOUND = 3.0
 _WORLD_SHARE = 0.25  # Few sensors have a bias that stays with the world's axes.
 # Biases wander, and the images have their own. These standard deviations remain however much is measured.
 _LEAST_TRANSLATION_BIAS, _LEAST_ROTATION_BIAS = 0.002, 0.001
-_UNMEASURED_LENGTH_SHARE = 0.05  # Without depth, the images do not show how long a step was.
-_STEPS_ALIKE = 8  # An optimiser takes steps for independent, so a bias counts as noise over so many of them.
+_UNMEASURED_LENGTH_SHARE = 0.015  # Without depth, the images do not show how long a step was.
+_STEPS_ALIKE = (
+    8  # An optimiser takes steps for independent, so a bias in rotation counts as noise over so many of them.
+)
+_PROVEN_SIGMAS = 3.0
 _LEAST_MOTION = 1e-3
 _LEVEL_VARIANCE = 1e-6  # Per radian of motion. Gravity holds the tilt, so its errors do not add up.
 _NOISE_GRID = np.geomspace(1e-7, 1.0, 29)
@@ -48,7 +51,7 @@ class StepErrors(NamedTuple):
 
 
 class DriftModel(NamedTuple):
-    """`spread` is a square root of the biases' second moment, and `bias` their estimate.
+    """`spread` is a square root of the biases' second moment, and `bias` is what is proven of them.
 
     `noise` is None until it is measured. It is then three variances per radian of motion: of translation and of
     height, both as a share of the scene's `distance`, and of rotation.
@@ -82,8 +85,9 @@ class DriftModel(NamedTuple):
             covariance[3:, 3:] -= max(turning - _LEVEL_VARIANCE, 0.0) * motion * (np.eye(3) - upright)
         if not self.has_lengths:
             covariance[:3, :3] += _UNMEASURED_LENGTH_SHARE**2 * np.outer(twist[:3], twist[:3])
-        biased = effects @ self.bias
-        return covariance + _STEPS_ALIKE * np.outer(biased, biased), effects @ self.spread
+        biased = effects[3:] @ self.bias
+        covariance[3:, 3:] += _STEPS_ALIKE * (biased @ biased) * (np.eye(3) if upright is None else upright)
+        return covariance, effects @ self.spread
 
     def fitted(self, steps: StepErrors, bounds: OdometryConfig) -> DriftModel:
         twists, distance, prior = steps.twists, steps.distance, _prior_sigmas(bounds)
@@ -99,7 +103,10 @@ class DriftModel(NamedTuple):
         # The symmetric root changes smoothly from one fit to the next, so that the steps' drifts can be summed.
         values, axes = np.linalg.eigh((np.outer(bias, bias) + covariance + np.diag(least**2)) / np.outer(prior, prior))
         spread = prior[:, None] * (axes * np.sqrt(np.maximum(values, 0.0))) @ axes.T
-        return DriftModel(spread, self.up, bias, noise, distance, steps.has_lengths)
+        variances, axes = np.linalg.eigh(covariance / np.outer(prior, prior))
+        parts = bias / prior @ axes
+        proven = prior * (axes @ (parts * (parts**2 > _PROVEN_SIGMAS**2 * variances)))
+        return DriftModel(spread, self.up, proven, noise, distance, steps.has_lengths)
 
     def _noise(self, steps: StepErrors, residuals: np.ndarray, motion: np.ndarray) -> tuple[float, float, float]:
         shifts, shift_covariances = residuals[:, :3] / steps.distance, steps.covariances[:, :3, :3] / steps.distance**2

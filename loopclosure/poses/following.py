@@ -192,11 +192,11 @@ class Follower(NamedTuple):
         is_stall = is_stall and (step is not None or self.session.rig is None)
         seen = None if step is None or moved_by is None else self._sighting(step, moved_by, pose, is_reset or is_stall)
         is_jump = seen.is_jump if seen is not None else self.odometer.is_jump(pose, stamp_ns)
-        if last is not None and is_jump and not is_reset and not is_stall:
+        if last is not None and (is_jump or (seen is not None and seen.is_glitch)) and not is_reset and not is_stall:
             error = twist_between(last.pose, pose) if seen is None else -seen.error
             if self._is_lift(error, pose):
                 is_jump, seen, step = False, None, None
-            else:
+            elif is_jump:
                 follower = self.told(diagnoses.jump(id, math.hypot(*error[:3]), math.degrees(math.hypot(*error[3:]))))
         if last is None or is_reset or is_stall or is_jump:
             odometer = Odometer.starting(key, pose, stamp_ns)
@@ -233,7 +233,7 @@ class Follower(NamedTuple):
         if step.distance is not None:
             unit = step.distance * scale
         elif step.has_translation and not is_broken:
-            unit = min(max(math.hypot(*expected[:3, 3]) / shift, unit / _SCENE_CHANGE), unit * _SCENE_CHANGE)
+            unit = min(max(expected[:3, 3] @ step.pose[:3, 3] / shift**2, unit / _SCENE_CHANGE), unit * _SCENE_CHANGE)
         seen = pose_of(step.pose[:3, :3], unit * step.pose[:3, 3])
         error = twist_between(expected, seen)
         size = math.hypot(*error[:3]) / unit + math.hypot(*error[3:])

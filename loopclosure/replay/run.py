@@ -23,7 +23,7 @@ from loopclosure.replay.controls import polite_interruption
 from loopclosure.replay.feeds import MapFeed, RecordingFeed
 from loopclosure.replay.ledger import Ledger
 from loopclosure.replay.summary import Summary
-from loopclosure.report import RunReport
+from loopclosure.report import RunFacts, RunReport
 from loopclosure.results import PoseKind
 
 Progress = Callable[[int, int | None, int], None]
@@ -39,6 +39,7 @@ class Run:
         self._lacking: Counter[str] = Counter()
         self._has_odometry = False
         self._poses: dict[int, np.ndarray] = {}
+        self._read: range | None = None
         self.failure: Exception | None = None
 
     def play(self, threads: int, progress: Progress | None) -> None:
@@ -53,6 +54,7 @@ class Run:
                     if keyframe:
                         self._process(position, keyframe)
                     self._summary.frames += 1
+                    self._read = range(position if self._read is None else self._read.start, position + 1)
                     if progress:
                         progress(position + 1, self._feed.count, len(self._ledger.loops))
             if stop.is_set():
@@ -134,9 +136,18 @@ class Run:
 
     def _write_report(self, folder: Path) -> None:
         summary = self._summary
-        facts = {"Source": summary.source, **{name.capitalize(): text for name, text in summary.description.items()}}
         notes = [f"Partial: {summary.partial}"] if summary.partial else []
         notes += [f"{summary.skipped} frames could not be read."] if summary.skipped else []
-        labels = {at: (one.place.id, one.place.text) for at, one in self._ledger.keyframes.items() if one.place}
-        self._report.write(folder / output.REPORT, self._detector, facts, notes + summary.notes, self._poses, labels)
+        options = {name: getattr(summary, name) for name in ("vocabulary", "map", "extractor", "matcher")}
+        facts = RunFacts(
+            summary.source,
+            str(folder),
+            self._read if isinstance(self._feed, RecordingFeed) else None,  # A map's ids need not count its frames.
+            self._feed.count,
+            summary.description,
+            {name: value for name, value in options.items() if value},
+            notes + summary.notes,
+        )
+        places = {position: row.place for position, row in self._ledger.keyframes.items() if row.place}
+        self._report.write(folder / output.REPORT, self._detector, facts, self._poses, places)
         summary.files.append(output.REPORT)

@@ -1,5 +1,6 @@
 """Showing what a run did: the HTML report, and the explanation of one pair."""
 
 from loopclosure.report.collector import RunReport
+from loopclosure.report.records import RunFacts
 
-__all__ = ["RunReport"]
+__all__ = ["RunFacts", "RunReport"]

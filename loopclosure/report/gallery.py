@@ -1,89 +1,91 @@
-"""Pairs of pictures with their matches, within a budget of bytes."""
+"""The page's pictures and the inliers drawn on them, within a budget of bytes."""
 
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import cache
 
-import numpy as np
+from loopclosure.report.records import Thumbnail
+from loopclosure.report.table import KeyframeTable, RowPair
 
-from loopclosure.report.charts import dots, segments
-from loopclosure.report.collector import RunReport
-
-MAX_PICTURE_BYTES = 12_000_000
-MAX_LINES = 80
-_SIDE = 640  # The width of each picture, in the drawing's units.
-_GUTTER = 8
-
-Size = tuple[int, int]
+_LINES_SHARE = 0.12  # Of the budget.
+_FULL_SIZE_SHARE, _FEATURED_SHARE = 0.2, 0.5
+_SMALL_PIXELS = 33_000
+_COMPARED_AGAIN = 36
+_OVERHEAD = 30  # Bytes of JSON round each entry.
 
 
-class Picture(NamedTuple):
-    uri: str
-    height: int
+def encoded(data: bytes) -> str:
+    return base64.b64encode(data).decode()
 
 
-class Pair(NamedTuple):
-    """`query` and `match` are keys of `Gallery.pictures`, or None where there is no picture."""
+def pictures_of(table: KeyframeTable, featured: Sequence[RowPair], budget: float) -> dict[int, tuple[float, str]]:
+    """Each row's aspect ratio and JPEG. If not all fit, the featured come first, and then small ones at even steps."""
+    budget *= 1 - _LINES_SHARE
+    sizes = [keyframe.picture[1] for keyframe in table.own if keyframe.picture]
+    all_fit = sum(sizes) * 4 / 3 + _OVERHEAD * len(sizes) <= budget
+    pictures: dict[int, tuple[float, str]] = {}
+    spent = 0
 
-    query: int | None
-    match: int | None
-    height: int
-    lines: str
-    ends: str
+    def take(rows: Iterable[int | None], limit: float, full_size_until: float) -> None:
+        nonlocal spent
+        for row in rows:
+            if row is not None and row not in pictures and (thumbnail := table.thumbnail(row)):
+                is_full_size = all_fit or spent < full_size_until
+                text = encoded((thumbnail if is_full_size else Thumbnail.of(thumbnail.image(), _SMALL_PIXELS)).jpeg)
+                if spent + len(text) > limit:
+                    return
+                pictures[row] = round(thumbnail.size[0] / thumbnail.size[1], 4), text
+                spent += len(text) + _OVERHEAD
 
-
-def data_uri(kind: str, data: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-
-
-class Gallery:
-    side = _SIDE
-    offset = _SIDE + _GUTTER
-
-    def __init__(self, report: RunReport, session: int) -> None:
-        self._report, self._session = report, session
-        self._bytes = 0
-        self.pictures: dict[int, Picture] = {}
-
-    def pair(
-        self,
-        query: int,
-        match: int,
-        session: int,
-        lines: np.ndarray | None = None,
-        sizes: Sequence[Size | None] = (None, None),
-    ) -> Pair | None:
-        """None once the budget is spent. `lines` has rows of query x, y and match x, y.
-
-        `sizes` are the images' sizes, for those that have no picture.
-        """
-        if self._bytes > MAX_PICTURE_BYTES:
-            return None
-        shown = self._picture(query), self._picture(match) if session == self._session else None
-        sizes = [
-            (None if key is None else self._report.keyframes[key].size) or size
-            for key, size in zip(shown, sizes, strict=True)
-        ]
-        known = [size for size in sizes if size]
-        if not known:
-            return None
-        first, second = (size or known[0] for size in sizes)
-        lines = np.empty((0, 4)) if lines is None else lines[:: max(1, -(-len(lines) // MAX_LINES))]
-        lines = (lines + 0.5) * _SIDE / np.repeat([first[0], second[0]], 2) + [0, 0, self.offset, 0]
-        return Pair(*shown, max(_height(first), _height(second)), segments(lines), dots(lines.reshape(-1, 2)))
-
-    def _picture(self, position: int) -> int | None:
-        keyframe = self._report.keyframes.get(position)
-        if keyframe is None or keyframe.picture is None or keyframe.size is None:
-            return None
-        if position not in self.pictures:
-            uri = data_uri("jpeg", self._report.spool.get(keyframe.picture))
-            self.pictures[position] = Picture(uri, _height(keyframe.size))
-            self._bytes += len(uri)
-        return position
+    take((row for pair in featured for row in pair[:2]), _FEATURED_SHARE * budget, _FULL_SIZE_SHARE * budget)
+    take(_coarse_to_fine(len(table.own)), budget, 0)
+    return pictures
 
 
-def _height(size: Size) -> int:
-    return round(_SIDE * size[1] / size[0])
+def lines_of(
+    table: KeyframeTable, featured: Sequence[RowPair], pictured: Iterable[int], budget: float
+) -> dict[str, str]:
+    """By "query match": each inlier's x, y, x, y, as 16-bit shares of the two images' sides.
+
+    Lines on a neighbour's picture would mislead, so there are none for a pair that needs one.
+    """
+    pictured, budget = set(pictured), budget * _LINES_SHARE
+
+    @cache
+    def size_of(row: int) -> tuple[int, int] | None:
+        if row < len(table.own) and table.own[row].picture:
+            return table.own[row].size if row in pictured else None
+        features = table.features(row)
+        return None if features is None else features.image_size
+
+    rejected = [pair for pair in featured if pair.record and not pair.record.is_loop][:_COMPARED_AGAIN]
+    others = (pair for row in _coarse_to_fine(len(table.own)) for pair in table.pairs(row))
+    loops = (pair for pairs in (featured, others) for pair in pairs if pair.record and pair.record.lines)
+    lines: dict[str, str] = {}
+    for query, match, record in (pair for pairs in (rejected, loops) for pair in pairs):
+        if match is None or (key := f"{query} {match}") in lines:
+            continue
+        if (first := size_of(query)) is None or (second := size_of(match)) is None:
+            continue
+        if span := (record and record.lines) or _compared_again(table, query, match):
+            shares = (table.spool.get_lines(span) + 0.5) / (*first, *second)
+            lines[key] = encoded((65535 * shares.clip(0, 1)).astype("<u2").tobytes())
+            if (budget := budget - len(lines[key]) - _OVERHEAD) < 0:
+                break
+    return lines
+
+
+def _compared_again(table: KeyframeTable, query: int, match: int) -> tuple[int, int] | None:
+    """A result does not hold a rejected candidate's inliers."""
+    first, second = table.features(query), table.features(match)
+    if first is None or second is None:
+        return None
+    found, first, second = table.detector.compare(first, second)
+    return table.spool.put_lines(first.points[found.pairs[:, 0]], second.points[found.pairs[:, 1]])
+
+
+def _coarse_to_fine(count: int) -> list[int]:
+    """All indices, in an order of which every beginning is evenly spread."""
+    return sorted(range(count), key=lambda index: f"{index:032b}"[::-1])

@@ -10,29 +10,31 @@ import numpy as np
 from loopclosure.errors import OutputError
 from loopclosure.features import Features
 from loopclosure.files import replacing
-from loopclosure.results import Check
+from loopclosure.report.reasons import outcome_of
+from loopclosure.results import Check, Reason
 
 _WIDTH = 800
 _FEATURE_COLOUR, _MATCH_COLOUR = (255, 160, 60), (120, 230, 50)
 
 
-class Side(NamedTuple):
+class PairSide(NamedTuple):
     """A map holds features, but no image."""
 
     features: Features
     image: np.ndarray | None
 
 
-def stage_table(checks: Sequence[Check]) -> str:
+def stage_table(checks: Sequence[Check], reason: Reason | str) -> str:
+    """`reason` is the pair's verdict."""
     width = max((len(check.stage) for check in checks), default=0) + 2
-    lines = [f"{'stage':<{width}}{'value':>9}{'bar':>9}"]
-    for stage, value, bar in checks:
-        verdict = "" if bar is None else f"{bar:>9.4g}  {'passes' if value >= bar else 'FAILS'}"
-        lines.append(f"{stage:<{width}}{value:>9.4g}{verdict}")
+    lines = [f"{'stage':<{width}}{'value':>10}{'needs':>10}"]
+    for check in checks:
+        outcome = "" if check.threshold is None else f"{check.threshold:>10.4g}  {outcome_of(check, reason)}"
+        lines.append(f"{check.stage:<{width}}{check.value:>10.4g}{outcome}")
     return "\n".join(lines)
 
 
-def draw_pair(query: Side, match: Side, pairs: np.ndarray, path: Path) -> None:
+def draw_pair(query: PairSide, match: PairSide, pairs: np.ndarray, path: Path) -> None:
     """Both images with all their features, and a line for each (query, match) pair of indices."""
     if not cv2.haveImageWriter("picture" + path.suffix):
         raise OutputError(f"cannot tell a picture format from the name {path}; end it in .png or .jpg")

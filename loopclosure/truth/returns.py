@@ -17,7 +17,7 @@ class PoseReturns:
     The default radius follows the size of the scene: a desk's places are smaller than a town's.
     `returns_from[i]` is the first position at which being in pose i's place counts as a return: the camera has left
     it, and more than `gap` frames have passed. `earlier[i]` is the index of the nearest pose to which pose i returns,
-    or -1.
+    or -1. With `stored`, only so many poses, the first, can be returned to.
     """
 
     def __init__(
@@ -27,6 +27,7 @@ class PoseReturns:
         radius: float | None = None,
         angle: float | None = None,
         gap: int = 0,
+        stored: int | None = None,
     ) -> None:
         positions = np.array(positions, np.int64)
         points, rotations = np.array(poses[:, :3, 3], float), np.array(poses[:, :3, :3].reshape(-1, 9), float)
@@ -43,6 +44,7 @@ class PoseReturns:
         self.earlier = np.full(len(poses), -1, np.int64)
         soonest = np.minimum.accumulate(self.returns_from[::-1])[::-1].copy()
         ends = np.searchsorted(soonest, positions, "right")  # No pose from there on has been left yet.
+        ends = ends if stored is None else np.minimum(ends, stored)
         limits = float(radius), self.chord
         _returns(points, rotations, _path(points), positions, self.returns_from, ends, *limits, self.earlier)
 

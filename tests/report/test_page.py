@@ -1,121 +1,203 @@
+"""What the page says, read from its HTML."""
+
 import base64
+import json
 import re
-import shutil
-from html.parser import HTMLParser
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
+import typer
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.metrics.pairwise import cosine_similarity
 
-from loopclosure import LoopDetector
-from loopclosure.report import RunReport, gallery
-from loopclosure.report.reasons import MEANINGS
+from loopclosure import Config, LoopDetector
+from loopclosure.cli import app
+from loopclosure.report import RunFacts
+from loopclosure.report import page as assembly
+from loopclosure.report.reasons import MEANINGS, advice_for
 from loopclosure.report.records import Thumbnail
 from loopclosure.report.similarity import similarity_matrix
-from loopclosure.results import Candidate, Check, Loop, Reason, Result
+from loopclosure.results import Candidate, Check, Place, PoseKind, Reason, Result
+from tests.report.pages import MARKUP, Page, loop, results_with, write
 from tests.support import run_cli
 
-MARKUP = "<img src=x onerror=alert(1)>\"'{{ 7 }}&amp;"
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "report.html"
 
 
-class Page(HTMLParser):
-    """The text and the elements of each section."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.texts, self.elements, self._section = {}, [], None
-        self.feed(path.read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self._section = dict(attributes)["id"] if tag == "section" else self._section
-        self.elements.append({"tag": tag, "section": self._section, **dict(attributes)})
-
-    def handle_data(self, data):
-        self.texts[self._section] = re.sub(r"\s+", " ", self.texts.get(self._section, "") + data)
-
-    def find(self, **wanted):
-        return [element for element in self.elements if wanted.items() <= element.items()]
-
-
-def numbers(path):
-    return np.array(re.findall(r"-?[\d.]+", path["d"]), float)
-
-
-def write(path, results, images=None, poses=None, names=None, **arguments):
-    with LoopDetector() as detector, RunReport() as report:
-        for result in results:
-            thumbnail = images and report.thumbnail(images[result.id])
-            report.add(
-                result, thumbnail, None if poses is None else poses[result.id], names[result.id] if names else ""
-            )
-        report.write(path, detector, **arguments)
-    return Page(path)
-
-
-def loop(query, match, **fields):
-    return Loop(query, match, 0, 50.0, np.zeros((1, 2), int), **fields)
+def straight(count, step=0.5):
+    poses = np.tile(np.eye(4), (count, 1, 1))
+    poses[:, 0, 3] = step * np.arange(count)
+    return poses
 
 
 def test_the_demo_report_is_whole_and_self_contained(demo_output):
-    page = Page(demo_output / "report.html")
-    loops = len((demo_output / "loops.csv").read_text().splitlines()) - 1
-    assert len(page.find(section="loops", tag="figure")) == loops > 40
-    assert len(page.find(section="trajectory", tag="figure")) == 1 + (demo_output / "trajectory.txt").exists()
-    assert page.find(section="similarity", tag="image") and "Places" in page.texts["timeline"]
-    assert "features" in page.texts["time"] and "nowhere" in page.texts["gaps"]
+    page, run = Page(demo_output / "report.html"), json.loads((demo_output / "run.json").read_text())
+    assert sum(pair[1] == "accepted" for pairs in page.data["pairs"] for pair in pairs) == run["loops"] > 40
+    assert len(page.gallery["pictures"]) == run["keyframes"]
+    assert "demo.mcap Revisits" in page.texts[None] and f"Read all {run['frames']} frames" in page.texts[None]
+    assert "scenes.enabled: true" in page.texts[None] and "1 revisit" in page.texts[None]
+    assert f"The strongest of its {run['loops']} loops" in page.texts["revisits"]
+    assert re.search(r"\d+% .* keyframes, in frames 0", page.texts["places"])
     ids = {f"#{element['id']}" for element in page.elements if "id" in element}
     links = [element[key] for element in page.elements for key in ("href", "src") if key in element]
-    assert all(link in ids or link.startswith("data:image/") for link in links)
+    assert all(link in ids or link.startswith("data:") for link in links)
 
 
-def test_a_match_is_drawn_on_its_two_points(tmp_path):
+def test_the_first_screen_gives_the_part_that_was_read(lap_folder, tmp_path):
+    flags = "--start", 1, "--end", 3, "--depth", "none"
+    assert run_cli("run", lap_folder, "--out", tmp_path, *flags) == 0
+    header = Page(tmp_path / "report.html").texts[None]
+    assert "Read 11 of 159 frames, from 5 to 15" in header
+    assert all(setting in header for setting in ("source.start: 1", "source.end: 3", "source.depth: none"))
+
+
+@pytest.mark.parametrize(
+    ("has_odometry", "has_camera", "kind", "why"),
+    [
+        (False, True, PoseKind.METRIC, "no odometry"),
+        (True, True, "no loop", "No loop was found"),
+        (True, False, None, "Without a calibration"),
+        (True, True, PoseKind.DIRECTION, "No loop has a translation"),
+        (True, True, PoseKind.METRIC, "agree with the odometry"),
+    ],
+)
+def test_an_unchanged_trajectory_is_not_called_corrected(has_odometry, has_camera, kind, why, laps, path):
+    results, odometry = results_with(range(30)), straight(30) if has_odometry else None
+    if kind != "no loop":
+        results[29] = Result(29, Reason.ACCEPTED, (loop(29, 0, pose_kind=kind, pose=np.eye(4)),))
+    # An earlier session may move the whole run into its own frame, and that is no correction either.
+    poses = dict(enumerate(laps.poses[30] @ odometry)) if has_odometry else {}
+    detector = LoopDetector(camera=laps.camera if has_camera else None)
+    page = write(path, results, odometry=odometry, poses=poses, detector=detector)
+    assert "Trajectory not corrected" in page.texts[None] and why in page.texts[None]
+    assert not any("Corrected" in page.texts.get(section, "") for section in (None, "trajectory"))
+
+
+def test_a_correction_is_measured(path):
+    poses = straight(21)
+    poses[:, 1, 3] = np.interp(np.arange(21), [0, 12, 20], [0, 2.5, 1.5])
+    page = write(path, results_with(range(21), {20: 0}), odometry=straight(21), poses=dict(enumerate(poses)))
+    assert re.search(r"Corrected by up to 2.5 m.*at frame 12, and by 1.5 m at the end", page.texts[None])
+
+
+@pytest.mark.parametrize(
+    ("loops", "titles"),
+    [
+        ({100: 49, 101: 40, 102: 30, 103: 15, 104: 7, 105: 22}, ["100-105 return to 7-49"]),
+        ({id: id - 100 for id in range(100, 200) if id % 30 < 8}, ["120-187 return to 20-87"]),
+        ({id: 199 - id for id in range(110, 200) if id % 30 < 8}, ["120-187 return to 12-79"]),
+        (
+            {**{id: id - 100 for id in range(100, 190)}, **{id: id - 100 * (1 + id % 2) for id in range(260, 280)}},
+            ["100-189 return to 0-89", "260-279 return to 61-79, 160-178"],
+        ),
+        ({100: 5, 101: 6, 102: 7, 140: 6, 141: 7}, ["100-102 return to 5-7", "140-141 return to 6-7"]),
+        ({100: 5, 101: 6, 110: 80}, ["100-101 return to 5-6", "110 returns to 80"]),
+    ],
+    ids=["unordered", "with gaps", "backwards", "two laps to choose from", "one place twice", "another place"],
+)
+def test_each_return_is_one_revisit(loops, titles, path):
+    page = write(path, results_with(range(300), loops))
+    text = page.texts["revisits"].replace("\u2013", "-")
+    assert re.findall(r"Frames? (\S+ returns? to [-\d, ]*\d)", text) == titles
+    assert f"{len(titles)} revisit" in page.texts[None]
+
+
+def test_refusals_for_drift_are_not_hidden_by_the_poses_that_caused_them(path):
+    rejected = {id: (id - 60, Reason.DRIFT, 80.0) for id in range(70, 94)}
+    page = write(path, results_with(range(120), rejected=rejected), odometry=straight(120))
+    assert "odometry refused 24 keyframes" in page.texts[None] and "none missed" not in page.texts[None]
+    first = page.texts["stretches"].split("Frames")[1]
+    assert first.startswith(" 70\u201393 Refused by odometry") and "24 drift" in first
+    assert advice_for(Reason.DRIFT, Config()).replace("`", "") in first
+
+
+def test_a_return_of_the_poses_without_a_loop_is_a_missed_revisit(laps, path):
+    results = results_with(range(len(laps)), {85: 5, 86: 6}, {120: (40, Reason.WEAK, 3.0), 60: (2, Reason.WEAK, 9.0)})
+    page = write(path, results, odometry=laps.poses)
+    assert "1 missed" in page.texts[None]
+    assert re.search("Frames 87\u2013158 Missed revisit .* 71 no_candidate .*1 weak", page.texts["stretches"])
+    ((query, match),) = page.pairs("stretches")
+    assert np.linalg.norm(laps.poses[query, :3, 3] - laps.poses[match, :3, 3]) < 1
+    assert page.pairs("misses") == [(120, 40), (60, 2)]
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.sampled_from(Reason), st.integers(1, 12)), min_size=1, max_size=10))
+def test_every_keyframe_without_a_loop_is_in_one_stretch_or_a_short_gap(tmp_path_factory, runs):
+    reasons = [Reason.NO_CANDIDATE] + [reason for reason, length in runs for _ in range(length)]
+    loops = {id: 0 for id, reason in enumerate(reasons) if reason == Reason.ACCEPTED}
+    rejected = {id: (0, reason, 5.0) for id, reason in enumerate(reasons) if id}
+    page = write(tmp_path_factory.mktemp("page") / "report.html", results_with(range(len(reasons)), loops, rejected))
+    listed = [row for start, stop, _ in page.data["stretches"] for row in range(start, stop)]
+    assert len(listed) == len(set(listed)) and not set(listed) & set(loops)
+    for row in set(range(len(reasons))) - set(listed) - set(loops):
+        assert min(id for id in loops if id > row) - max(id for id in loops if id < row) <= 6
+    cards = page.find(section="stretches", **{"class": "advice"})
+    assert len(cards) == len(page.data["stretches"])
+
+
+def test_near_misses_are_from_places_that_the_camera_had_left(lap_images, path):
+    detector = LoopDetector()
+    # It creeps over the first views, so that frame 0 is still in sight twenty keyframes later.
+    views = [index // 7 for index in range(21)] + [10, 20, 30, 40, 50, 60, 70, 80]
+    for view in views:
+        detector.add(lap_images[view])
+    rejected = {20: (0, Reason.WEAK, 90.0), 24: (22, Reason.WEAK, 70.0), 28: (7, Reason.HELD, 9.0)}
+    page = write(path, results_with(range(len(views)), rejected=rejected), detector=detector)
+    assert page.pairs("misses") == [(28, 7)] and "unconfirmed" in page.texts["misses"]
+    assert len(base64.b64decode(page.gallery["lines"]["28 7"])) > 8 * 20
+
+
+def test_a_loop_that_is_confirmed_later_fails_no_check_and_is_no_miss(path):
+    results, refused = results_with(range(60)), Check("pose: matches", 5, 12)
+    held = Candidate(5, 0, 0.1, 9, 12, Reason.HELD, (Check("evidence", 2, 8), Check("odd", float("inf"), None)))
+    results[50], results[55] = (Result(id, Reason.HELD, (), (held,)) for id in (50, 55))
+    results[51] = Result(51, Reason.ACCEPTED, (loop(50, 5, checks=(refused,)), loop(51, 6)))
+    page = write(path, results)
+    outcomes = [[page.data["checkKinds"][check[0]][1] for check in page.data["pairs"][id][0][5]] for id in (50, 55)]
+    assert outcomes == [["short", "", "limits the pose"], ["FAILS", ""]]
+    assert page.pairs("misses") == [(55, 5)]
+
+
+def test_inliers_lie_on_their_points_in_the_pictures(path):
     images = [np.zeros((401, 1283), np.uint8) for _ in range(2)]
     ends = {"match_points": np.array([[100.0, 300]]), "query_points": np.array([[1000.0, 50]])}
     for image, ((x, y),) in zip(images, ends.values(), strict=True):
         cv2.circle(image, (int(x), int(y)), 6, 255, -1)
-    results = [Result(0, Reason.NO_CANDIDATE), Result(1, Reason.ACCEPTED, (loop(1, 0, **ends),))]
-    page = write(tmp_path / "report.html", results, images)
-    (line,) = page.find(**{"class": "lines"})
-    for use, point in zip(page.find(tag="use"), numbers(line).reshape(2, 2), strict=True):
-        (stored,) = page.find(id=use["href"][1:])
-        picture = cv2.imdecode(np.frombuffer(base64.b64decode(stored["href"].split(",")[1]), np.uint8), 0)
-        spot = (np.argwhere(picture > 127).mean(axis=0)[::-1] + 0.5) * float(stored["width"]) / picture.shape[1]
-        assert np.allclose(spot + np.array([float(use["x"]), 0]), point, atol=1)
+    page = write(path, [Result(0, Reason.NO_CANDIDATE), Result(1, Reason.ACCEPTED, (loop(1, 0, **ends),))], images)
+    shares = np.frombuffer(base64.b64decode(page.gallery["lines"]["1 0"]), "<u2").reshape(2, 2) / 65535
+    for row, share in zip("10", shares, strict=True):
+        picture = Thumbnail(base64.b64decode(page.gallery["pictures"][row][1]), (0, 0)).image()
+        assert np.allclose(np.argwhere(picture > 127).mean(axis=0)[::-1] + 0.5, share * picture.shape[::-1], atol=0.5)
 
 
-def test_names_stay_text(tmp_path):
-    results = [Result(0, Reason.NO_CANDIDATE), Result(1, Reason.ACCEPTED, (loop(1, 0),))]
-    names, places = ["caf\udce9.png", MARKUP], {0: (0, MARKUP), 1: (0, MARKUP)}
-    page = write(tmp_path / "report.html", results, names=names, facts={"Topic": MARKUP}, notes=[MARKUP], places=places)
-    assert not page.find(tag="img")
-    assert all(MARKUP in page.texts[section] for section in (None, "timeline", "loops", "run"))
+def test_names_stay_text(path):
+    names, place = ["caf\udce9.png", MARKUP], Place(0, MARKUP, 0.5, MARKUP)
+    facts = RunFacts("a<b>.bag", MARKUP, description={MARKUP: MARKUP}, options={"map": MARKUP}, notes=[MARKUP])
+    page = write(path, results_with(range(2), {1: 0}), names=names, facts=facts, places={0: place, 1: place})
+    assert not page.find(tag="img") and len(page.find(tag="script")) == 3
+    assert all(page.texts[section].count(MARKUP) == 2 for section in (None, "places", "recording"))
+    assert page.data["names"][1] == page.data["places"][0][0] == MARKUP
 
 
-def test_misses_have_their_reason_and_a_loop_confirmed_later_is_none(laps, tmp_path):
-    def held(id, score):
-        return Result(
-            id, Reason.HELD, (), (Candidate(id - 80, 0, 0.1, score, 12, Reason.HELD, (Check("layout", 0.25, 0.5),)),)
-        )
-
-    results = [Result(id, Reason.NO_CANDIDATE) for id in range(len(laps))]
-    results[85], results[120] = held(85, 9), held(120, 7)
-    results[86] = Result(86, Reason.ACCEPTED, (loop(85, 5), loop(86, 6)))
-    page = write(tmp_path / "report.html", results, poses=laps.poses)
-    assert "120 and 40: unconfirmed" in page.texts["misses"] and "85 and" not in page.texts["misses"]
-    assert "layout 0.25 (needs 0.5)" in page.texts["misses"] and page.find(**{"class": "failed"})
-    assert "Frames 92 to 158: 66 no_candidate, 1 unconfirmed" in page.texts["gaps"]
-    assert "85\u201386 return to 5\u20136" in page.texts["loops"]
-
-
-def test_pictures_stay_within_their_budget_and_go_to_every_revisit_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(gallery, "MAX_PICTURE_BYTES", 60_000)
-    noise = [np.random.default_rng(0).integers(0, 256, (60, 80), np.uint8)] * 900
-    results = [Result(id, Reason.WEAK, (loop(id, id - 300),) * (id % 200 >= 100 and id >= 300)) for id in range(900)]
-    page = write(tmp_path / "report.html", results, noise)
-    pictures = page.find(tag="image")
-    assert 60_000 < sum(len(picture["href"]) for picture in pictures) < 70_000
-    assert {f"frame{id}" for id in (300, 500, 700)} <= {picture["id"] for picture in pictures}
+def test_pictures_that_do_not_fit_are_spread_evenly_after_those_on_the_cards(path, monkeypatch):
+    monkeypatch.setattr(assembly, "PAGE_BYTES", 500_000)
+    monkeypatch.setattr(assembly, "LEAST_PICTURE_BYTES", 0)
+    noise = [np.random.default_rng(0).integers(0, 256, (48, 64), np.uint8)] * 300
+    ends = {"query_points": np.ones((1, 2)), "match_points": np.ones((1, 2))}
+    results = results_with(range(300))
+    results[201:] = [Result(id, Reason.ACCEPTED, (loop(id, id - 190, id % 250, **ends),)) for id in range(201, 300)]
+    page = write(path, results, noise)
+    rows = sorted(map(int, page.gallery["pictures"]))
+    assert 400_000 < path.stat().st_size < 500_000 + 60_000  # The script and the style come on top.
+    assert {249, 59} <= set(rows) and len(rows) < 150 and np.diff(rows).max() <= 8
+    assert page.gallery["lines"] and all(int(row) in rows for pair in page.gallery["lines"] for row in pair.split())
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 9000), (2160, 3840, 3)])
@@ -124,9 +206,17 @@ def test_any_image_has_a_small_thumbnail(shape):
     assert len(thumbnail.jpeg) < 10_000 and np.allclose(thumbnail.size, shape[1::-1], rtol=0.01)
 
 
-def test_one_blank_keyframe_that_stands_still_gets_a_report(tmp_path):
-    page = write(tmp_path / "report.html", [Result(0, Reason.FEW_FEATURES)], poses=[np.eye(4)])
-    assert "No loop was found" in page.texts["loops"] and "nan" not in str(page.find(tag="path"))
+def test_one_blank_keyframe_that_stands_still_gets_a_report(path):
+    page = write(path, [Result(0, Reason.FEW_FEATURES)], [np.zeros((40, 60), np.uint8)], [np.eye(4)])
+    assert "No loop was found" in page.texts["revisits"] and "too few features" in page.texts["stretches"]
+    assert page.data["plan"]["points"] == [[0, 0]]
+
+
+def test_a_localised_frame_outside_any_place_is_grouped_by_its_own_label(path):
+    kitchen = Place(3, "Kitchen", 0.9, "Galley")
+    places = {0: Place(None, "Office", 0.4), 1: kitchen, 2: Place(None, "Office", 0.6), 3: replace(kitchen)}
+    text = write(path, results_with(range(4)), places=places).texts["places"]
+    assert re.search(r"Office 50% .* 2 keyframes, in frames 0, 2\. Galley Kitchen 90% Place 3", text)
 
 
 def test_similarities_are_cosines_of_tf_idf():
@@ -135,48 +225,12 @@ def test_similarities_are_cosines_of_tf_idf():
     assert np.allclose(similarity_matrix(words), cosine_similarity(counts * np.log(8 / (counts > 0).sum(0).clip(1))))
 
 
-def test_every_reason_is_put_in_words():
+def test_every_reason_has_words_and_advice_that_names_real_settings():
     assert set(MEANINGS) == set(Reason)
-
-
-def first_loop(folder):
-    return (folder / "loops.csv").read_text().splitlines()[5].split(",")[:2]
-
-
-def test_explain_puts_each_value_beside_its_bar_and_draws_the_pair(demo_output, tmp_path, capsys):
-    assert run_cli("explain", demo_output, *first_loop(demo_output), "--out", tmp_path / "loop.png") == 0
-    text = capsys.readouterr().out
-    assert re.search(r"inliers +\d+ +\d+ +passes", text)
-    assert re.search(r"this pair scored .* accepted.*\s+stage +value +bar\nmatches", text)
-    assert run_cli("explain", demo_output, 120, 10, "--out", tmp_path / "other.png") == 0
-    assert "FAILS" in capsys.readouterr().out
-    green = [
-        (np.diff(cv2.imread(str(tmp_path / name)).astype(int))[..., 0] > 40).mean()
-        for name in ("loop.png", "other.png")
-    ]
-    assert green[0] > 0.02 > green[1]
-
-
-def test_explain_names_what_it_cannot_find(demo_output, tmp_path, capsys):
-    assert run_cli("explain", demo_output, 999, 1) == 1
-    assert "no readable frame 999" in capsys.readouterr().err
-    assert run_cli("explain", tmp_path, 2, 1) == 1
-    assert "run.json" in capsys.readouterr().err
-
-
-def test_runs_on_a_map_are_reported_and_explained(laps, tmp_path, capsys):
-    first, second, path = laps[:16].save(tmp_path / "a"), laps[84:96].save(tmp_path / "b"), tmp_path / "known.map"
-    assert run_cli("run", first / "images", "--out", tmp_path / "mapped", "--map", path) == 0
-    for name, flags in (("localised", ["--localize"]), ("extended", [])):
-        assert run_cli("run", second / "images", "--out", tmp_path / name, "--map", path, *flags) == 0
-        page = Page(tmp_path / name / "report.html")
-        assert "of session 0" in page.texts["loops"] and "no stored picture" in page.texts["loops"]
-        assert page.find(section="similarity") and len(numbers(page.find(**{"class": "lines"})[0])) > 40
-        assert run_cli("explain", tmp_path / name, *first_loop(tmp_path / name)) == 0
-        assert re.search(r"of session 0.*inliers +\d+ +\d+ +passes", capsys.readouterr().out, re.DOTALL)
-    shutil.rmtree(first)
-    assert run_cli("explain", tmp_path / "mapped", 5, 4) == 1
-    assert "no longer there" in capsys.readouterr().err
-    assert run_cli("run", path, "--out", tmp_path / "again") == 0
-    assert run_cli("explain", tmp_path / "again", 5, 4) == 0
-    assert re.search(r"inliers +\d+ +\d+ +passes", capsys.readouterr().out)
+    known = {flag for option in typer.main.get_command(app).commands["run"].params for flag in option.opts}
+    known |= {f"{section}.{name}" for section, values in Config().model_dump().items() for name in values}
+    for reason in set(Reason) - {Reason.ACCEPTED}:
+        advice = advice_for(reason, Config())
+        assert advice and set(re.findall(r"`([^` ]+)[^`]*`", advice)) <= known
+    tried = Config.load("day-night").updated(selection={"every_frame": True})
+    assert "--" not in advice_for(Reason.WEAK, tried)

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from loopclosure.cli.console import out
+from loopclosure.cli.options import ExtractorName, MatcherName
+from loopclosure.cli.stages import imported_stages
 
 app = typer.Typer()
 
@@ -19,8 +21,10 @@ def explain_pair(
     picture: Annotated[
         Path | None, typer.Option("--out", metavar="FILE", help="Instead of DIR/explain_QUERY_MATCH.png.")
     ] = None,
+    extractor: ExtractorName = None,
+    matcher: MatcherName = None,
 ) -> None:
-    """Show why two frames are a loop or are not: each stage's value beside its bar, and the matches."""
+    """Show why two frames are a loop or are not: each stage's value, the matches, and what to try."""
     from loopclosure.config import Config
     from loopclosure.files import protect_inputs
     from loopclosure.replay.explanation import explain
@@ -30,4 +34,4 @@ def explain_pair(
     run, picture = read_run(folder), picture or folder / f"explain_{query}_{match}.png"
     recording = recording_files(Path(run["source"]), Config.load(folder / CONFIG).source)
     protect_inputs([picture], [run["map"], run["vocabulary"], *(folder / name for name in RESULTS)], recording)
-    out.print(explain(folder, query, match, picture, session))
+    out.print(explain(folder, query, match, picture, session, **imported_stages(extractor=extractor, matcher=matcher)))

@@ -1,0 +1,65 @@
+"""The rejected candidates that are likeliest to be real loops."""
+
+import numpy as np
+
+from loopclosure.report.reasons import BY_ODOMETRY
+from loopclosure.report.records import ReportedPair
+from loopclosure.report.revisits import SHORT_GAP
+from loopclosure.report.table import KeyframeTable, RowPair
+from loopclosure.results import Reason
+
+_COUNT = 12
+_MOST_EXAMINED = 100
+_BY_CHANCE = Reason.RECENT, Reason.FEW_MATCHES, Reason.FEW_INLIERS
+# Uneven, so that they do not all fall on the same spot of the laps in between.
+_SHARES_OF_THE_WAY = 0.5, 0.29, 0.81
+
+
+def near_misses(table: KeyframeTable, returns_to: np.ndarray) -> list[RowPair]:
+    """The likeliest first, and no two from the same moment.
+
+    `returns_to` has the row that each keyframe's pose returns to, or -1. What the poses bear out comes first, with
+    what odometry alone refused.
+    """
+
+    def is_backed(query: int, pair: ReportedPair) -> bool:
+        is_there = returns_to[query] >= 0 and abs(returns_to[query] - table.rows[pair.match]) <= SHORT_GAP
+        return bool(is_there) or pair.reason in BY_ODOMETRY
+
+    ranked = [
+        (is_backed(query, pair), pair.likelihood, query, table.rows[pair.match], pair)
+        for query, keyframe in enumerate(table.own)
+        if keyframe.reason != Reason.ACCEPTED
+        for pair in keyframe.pairs
+        if pair.reason not in _BY_CHANCE
+    ]
+    chosen: list[RowPair] = []
+    examined: list[int] = []
+    for *_, query, match, pair in sorted(ranked, key=lambda entry: entry[:2], reverse=True):
+        if len(chosen) == _COUNT or len(examined) == _MOST_EXAMINED:
+            break
+        if all(abs(query - other) > SHORT_GAP // 2 for other in examined):
+            examined.append(query)
+            if _has_left(table, query, match):
+                chosen.append(RowPair(query, match, pair))
+    return chosen
+
+
+def _has_left(table: KeyframeTable, query: int, match: int) -> bool:
+    """Whether some keyframe on the way shared much less with the match than the query does.
+
+    If none did, the match has only been fading from view, however many keyframes ago it was.
+    """
+    if match >= len(table.own):
+        return True
+    if query - match <= 2 * SHORT_GAP:
+        return False
+    if (earlier := table.features(match)) is None:
+        return True
+
+    def inliers(row: int) -> int:
+        features = table.features(row)
+        return 0 if features is None else len(table.detector.compare(features, earlier)[0].pairs)
+
+    own = inliers(query)
+    return any(2 * inliers(round(match + share * (query - match))) <= own for share in _SHARES_OF_THE_WAY)

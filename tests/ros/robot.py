@@ -160,12 +160,18 @@ def main(plan):
     wait(lambda: status() and all(count() for _, count in ports.values()), stand_still if plan["still"] else bool)
     ros.pause(0.5)
     for topic, _, message in messages:
+        if topic == "/initialpose":
+            wait(is_idle)  # So that it is not about frames that are still queued.
         ports[topic][0](message)
         if topic.startswith(plan["camera"]):
             ros.pause(plan["period"])
         elif topic == "/initialpose":
             ros.pause(0.5)
     wait(is_idle)
+    # However far the node fell behind, it now knows the correction for the last pose.
+    for topic, _, message in [one for one in messages if one[0] == "/odom"][-1:]:
+        ports[topic][0](message)
+        ros.pause(0.5)
     node.send_signal(signal.SIGINT)
     wait(bool)
     ros.pause(0.3)

@@ -117,6 +117,7 @@ class Run:
         ledger, summary, findings = self._ledger, self._summary, self._findings
         for name, count in self._lacking.items():
             findings.warn(f"{count} of {len(ledger.keyframes)} keyframes had no {name} for their time")
+        summary.notes += [diagnosis.message for diagnosis in self._detector.diagnoses]  # It has logged them.
         summary.keyframes, summary.loops = len(ledger.keyframes), len(ledger.loops)
         summary.metric_loops = sum(pair.pose_kind == PoseKind.METRIC for pair in ledger.loops)
         summary.skipped, summary.skipped_frames = findings.skipped, findings.skipped_frames

@@ -2,20 +2,23 @@ import csv
 import json
 import signal
 import sys
+from contextlib import closing
 
 import cv2
 import numpy as np
 import pytest
 
-from loopclosure import Config
+from loopclosure import Config, LoopDetector
 from loopclosure.errors import MapError, SourceError
 from loopclosure.replay import read_run, replay
 from loopclosure.replay.ledger import Ledger
-from loopclosure.results import Candidate, Loop, Reason, Result
+from loopclosure.results import Candidate, Diagnosis, Loop, Reason, Result
 from loopclosure.sources import open_source
 from loopclosure.sources.folder import FolderSource
 from loopclosure.sources.trajectory import read_trajectory
+from loopclosure.store import MapStore
 from loopclosure.truth import Label
+from tests.mapping.helpers import random_features
 from tests.sources.bagging import EPOCH, SECOND, camera_entries, cut, messages_for, write_bag
 from tests.support import run_cli
 
@@ -92,6 +95,28 @@ def test_a_map_is_a_source(mapped, tmp_path):
     assert pairs(tmp_path) == pairs(mapped / "out")
     with pytest.raises(SourceError, match="--topic is for recordings"):
         replay(mapped / "laps.map", tmp_path / "again", {"source": {"topic": "/image"}})
+
+
+def test_a_replayed_map_keeps_its_attachments_and_odometry_covariances(tmp_path):
+    with LoopDetector(map=tmp_path / "a.map") as detector:
+        for id in range(3):
+            step = {"odometry": np.eye(4), "odometry_covariance": 1e-4 * (id + 1) * np.eye(6)}
+            detector.add(random_features(id), descriptor=np.arange(8) + id, **step)
+        detector.name_place("dock", [1])
+    replay(tmp_path / "a.map", tmp_path / "out", map=tmp_path / "b.map")
+    stored = []
+    for name in ("a.map", "b.map"):
+        with closing(MapStore(tmp_path / name, read_only=True)) as store:
+            stored.append(list(store.playback()))
+    for first, second in zip(*stored, strict=True):
+        assert first.observation.attachments and first.observation.attachments == second.observation.attachments
+    assert np.allclose(stored[1][2].odometry_covariance, 3e-4 * np.eye(6))
+
+
+def test_a_diagnosis_becomes_a_note(few, tmp_path, monkeypatch):
+    monkeypatch.setattr(LoopDetector, "diagnoses", (Diagnosis("mount", "The mount is 90 degrees off."),))
+    replay(few, tmp_path / "out")
+    assert "The mount is 90 degrees off." in read_run(tmp_path / "out")["notes"]
 
 
 def test_localising_changes_nothing_and_a_repeat_is_refused(mapped, lap_folder, laps, tmp_path):

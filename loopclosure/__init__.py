@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from loopclosure.results import Candidate as Candidate
     from loopclosure.results import Diagnosis as Diagnosis
     from loopclosure.results import Loop as Loop
+    from loopclosure.results import MappedPlace as MappedPlace
     from loopclosure.results import Place as Place
     from loopclosure.results import PoseKind as PoseKind
     from loopclosure.results import Reason as Reason
@@ -35,6 +36,7 @@ _MODULE_OF = {
     "Loop": "results",
     "LoopClosureError": "errors",
     "LoopDetector": "detector",
+    "MappedPlace": "results",
     "Place": "results",
     "PoseKind": "results",
     "Reason": "results",

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     import numpy as np
 
+UNKNOWN = "unknown"
+"""The label of a view or a place that is of no class, or of no clear one."""
+
 
 class _Text(str, Enum):
     def __str__(self) -> str:
@@ -119,6 +122,21 @@ class Place:
     @property
     def text(self) -> str:
         return self.name or self.label
+
+
+@dataclass(frozen=True)
+class MappedPlace(Place):
+    """A place with its keyframes, as (session, id), and where it is in the frame `origin`; None without poses.
+
+    `body_pose` is the body at the most central keyframe, and so a goal to drive to; `pose` is the first camera there.
+    `extent` is (2, 3): the lowest and the highest corner of the box round the body's positions at the keyframes.
+    """
+
+    keyframes: tuple[tuple[int, int], ...] = ()
+    pose: np.ndarray | None = field(default=None, compare=False)
+    body_pose: np.ndarray | None = field(default=None, compare=False)
+    origin: int | None = None
+    extent: np.ndarray | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from loopclosure.config import Config
 from loopclosure.errors import InputError
 from loopclosure.map.attachments import NAME, SCENE
-from loopclosure.places import Places, clean_name
-from loopclosure.results import Place
+from loopclosure.places import Places, clean_name, mapped_place
+from loopclosure.results import MappedPlace
 from loopclosure.store import MapStore
 
 
@@ -19,9 +19,9 @@ def stored_places(store: MapStore, config: Config) -> Places:
     return places
 
 
-def list_places(store: MapStore, config: Config) -> dict[Place, list[tuple[int, int]]]:
-    names = store.names()
-    return {place: [names[key] for key in keys] for place, keys in stored_places(store, config).members().items()}
+def list_places(store: MapStore, config: Config) -> list[MappedPlace]:
+    sessions = store.sessions()
+    return [mapped_place(*place, store, sessions) for place in stored_places(store, config).members().items()]
 
 
 def keys_of_place(store: MapStore, config: Config, id: int) -> list[int]:
@@ -45,8 +45,6 @@ def keys_between(store: MapStore, session: int | None, first: int, last: int) ->
 
 def set_name(store: MapStore, keys: Sequence[int], name: str | None) -> None:
     """None takes the name away."""
-    if not isinstance(name, str | None):
-        raise InputError(f"a place's name must be text, not {type(name).__name__}")
     data = None if name is None else clean_name(name).encode()
     with store.writing():
         for key in keys:

@@ -93,3 +93,8 @@ def test_a_run_labels_places_and_a_named_one_is_found_again(lap_folder, lap_imag
     assert run_cli("map", "label", tmp_path / "map", "aisle 7", "--keyframes", 45, 55) == 0
     with LoopDetector(map=tmp_path / "map", read_only=True) as detector:
         assert [detector.query(lap_images[frame]).place.name for frame in (50, 70)] == ["aisle 7", None]
+
+
+def test_keyframes_that_disagree_give_their_place_no_label():
+    (place,) = walked("abc" * 4).members()
+    assert place.label == "unknown" and place.probability > 0.5

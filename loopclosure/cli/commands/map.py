@@ -1,13 +1,16 @@
 """`loopclosure map`: inspect, back up, merge, reindex, label and export map files."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from loopclosure.cli.console import out
 from loopclosure.cli.progress import stage_progress
 from loopclosure.errors import InputError
+
+if TYPE_CHECKING:
+    from loopclosure.results import MappedPlace
 
 app = typer.Typer(name="map", help="Inspect, back up, merge, reindex, label and export maps.", no_args_is_help=True)
 
@@ -78,24 +81,32 @@ def reindex(
 @app.command()
 def label(
     file: MapFile,
-    name: Annotated[str | None, typer.Argument(help="The name to give. Without one, the places are listed.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="The name to give, or to look up. Without one, all are listed.")
+    ] = None,
     place: Annotated[int | None, typer.Option(metavar="ID", help="Name this place of the list.")] = None,
     keyframes: Annotated[tuple[int, int] | None, typer.Option(metavar="FIRST LAST", help="Name these ids.")] = None,
     session: Session = None,
     clear: Annotated[bool, typer.Option("--clear", help="Take the name away instead.")] = False,
     config: Settings = None,
 ) -> None:
-    """List a map's places, or name one. Relocalising there then returns the name."""
+    """List a map's places with a pose to drive to, or name one. Relocalising there then returns the name."""
     from loopclosure.config import Config
     from loopclosure.map import naming
+    from loopclosure.places import find_place
     from loopclosure.store import MapStore
 
     settings = Config.load(config)
-    if (name, place, keyframes, clear) == (None, None, None, False):
+    if (place, keyframes, clear) == (None, None, False):
         with MapStore(file, read_only=True) as store:
-            for found, members in naming.list_places(store, settings).items():
-                span = " to ".join(f"session {number} id {id}" for number, id in (members[0], members[-1]))
-                out.print(f"place {found.id}: {found.text or '(no label)'}; {len(members)} keyframes, {span}")
+            if name is None:
+                listed = naming.list_places(store, settings)
+            elif found := find_place(naming.stored_places(store, settings), store, name):
+                listed = [found]
+            else:
+                raise InputError(f"{file} has no place {name!r}; to name one, give either --place or --keyframes")
+        for each in listed:
+            out.print(_place_lines(each))
         return
     if (name is None) != clear or (place is None) == (keyframes is None):
         raise InputError("give either a NAME or --clear, and either --place or --keyframes")
@@ -106,7 +117,24 @@ def label(
             assert keyframes is not None
             keys = naming.keys_between(store, session, *keyframes)
         naming.set_name(store, keys, name)
-    out.print(f"{'cleared' if clear else 'named'} {len(keys)} keyframes")
+        out.print(f"{'cleared' if clear else 'named'} {len(keys)} keyframes")
+        if name is not None and (found := find_place(naming.stored_places(store, settings), store, name)):
+            out.print(_place_lines(found))
+
+
+def _place_lines(place: "MappedPlace") -> str:
+    from scipy.spatial.transform import Rotation
+
+    span = " to ".join(f"session {session} id {id}" for session, id in (place.keyframes[0], place.keyframes[-1]))
+    heading = f"place {place.id}: {place.text or '(no label)'}; {len(place.keyframes)} keyframes, {span}"
+    if place.body_pose is None or place.extent is None:
+        return heading
+    position, turn = place.body_pose[:3, 3], Rotation.from_matrix(place.body_pose[:3, :3]).as_quat(canonical=True)
+    x_y_z, quaternion, low, high = (
+        " ".join(f"{value:.3f}" for value in values) for values in (position, turn, *place.extent)
+    )
+    goal = f"goal at {x_y_z}, quaternion {quaternion} (x y z w), origin {place.origin}"
+    return f"{heading}\n  {goal}; extent {low} to {high}"
 
 
 @app.command()

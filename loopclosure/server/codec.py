@@ -2,8 +2,11 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from enum import Enum
+from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import msgpack
@@ -26,6 +29,7 @@ DTYPES = {
 }
 _DTYPE_NAMES = {np.dtype(name): name for name in DTYPES}
 _MAX_ELEMENTS = 2**31
+_SHORT_LIST = 32
 
 
 class ProtocolError(LoopClosureError):
@@ -39,6 +43,25 @@ def encode(message: Any) -> bytes:
 
 def decode(body: bytes) -> Any:
     """The plain lists, maps and scalars of a message."""
+    with suppress(ValueError):
+        return _unpacked(body, _SHORT_LIST)
+    try:
+        # Room for a long list is made only once skipping, which builds nothing, has shown that its items are there.
+        scanner = msgpack.Unpacker(max_buffer_size=len(body) + 1, read_size=len(body) + 1)
+        scanner.feed(body)
+        scanner.skip()
+        return _unpacked(body, MAX_LIST_LENGTH)
+    except msgpack.OutOfData:
+        raise ProtocolError("the message ends in the middle of a value") from None
+    except msgpack.StackError:
+        raise _too_deep() from None
+    except msgpack.FormatError:
+        raise ProtocolError("the message is not MessagePack") from None
+    except ValueError as error:
+        raise ProtocolError(f"the message cannot be read: {error}") from None
+
+
+def _unpacked(body: bytes, longest_list: int) -> Any:
     values = 0
 
     def counted(container: Any) -> Any:
@@ -53,28 +76,8 @@ def decode(body: bytes) -> Any:
             raise ProtocolError("a map's keys must be text, and each may be given only once")
         return fields
 
-    try:
-        # Skipping builds nothing, so a length that the message does not back is found before any room is made for it.
-        scanner = msgpack.Unpacker(max_buffer_size=len(body) + 1, read_size=len(body) + 1)
-        scanner.feed(body)
-        scanner.skip()
-        return msgpack.unpackb(
-            body,
-            list_hook=counted,
-            object_pairs_hook=unique,
-            max_str_len=MAX_TEXT_BYTES,
-            max_array_len=MAX_LIST_LENGTH,
-            max_map_len=MAX_LIST_LENGTH,
-            max_ext_len=0,
-        )
-    except msgpack.OutOfData:
-        raise ProtocolError("the message ends in the middle of a value") from None
-    except msgpack.StackError:
-        raise _too_deep() from None
-    except msgpack.FormatError:
-        raise ProtocolError("the message is not MessagePack") from None
-    except ValueError as error:
-        raise ProtocolError(f"the message cannot be read: {error}") from None
+    limits = {"max_str_len": MAX_TEXT_BYTES, "max_array_len": longest_list, "max_map_len": longest_list}
+    return msgpack.unpackb(body, list_hook=counted, object_pairs_hook=unique, max_ext_len=0, **limits)
 
 
 def with_arrays(value: Any, name: str, depth: int = 0) -> Any:
@@ -118,17 +121,28 @@ def _array(fields: dict[str, Any], name: str) -> np.ndarray:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        dtype = _DTYPE_NAMES[value.dtype]
-        return {"dtype": dtype, "shape": list(value.shape), "data": value.astype(DTYPES[dtype], copy=False).tobytes()}
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, tuple):
-        return value._asdict() if hasattr(value, "_asdict") else list(value)
-    if isinstance(value, Enum):
-        return value.value
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"{type(value).__name__} has no form in the protocol")
+    kind: type = type(value)
+    return _converter(kind)(value)
+
+
+@cache
+def _converter(kind: type[Any]) -> Callable[[Any], Any]:
+    """Chosen once for each type, since a result holds dozens of small records."""
+    if issubclass(kind, np.ndarray):
+        return _array_fields
+    if dataclasses.is_dataclass(kind):
+        return vars
+    if issubclass(kind, tuple):
+        return getattr(kind, "_asdict", list)
+    if issubclass(kind, Enum):
+        return attrgetter("value")
+    if issubclass(kind, np.generic):
+        return kind.item
+    if issubclass(kind, Mapping):
+        return dict
+    raise TypeError(f"{kind.__name__} has no form in the protocol")
+
+
+def _array_fields(array: np.ndarray) -> dict[str, Any]:
+    dtype = _DTYPE_NAMES[array.dtype]
+    return {"dtype": dtype, "shape": list(array.shape), "data": array.astype(DTYPES[dtype], copy=False).tobytes()}

@@ -80,6 +80,7 @@ class Methods:
             "read_only": detector.read_only,
             "cameras": 0 if detector.rig is None else len(detector.rig),
             "correction": detector.correction,
+            "diagnoses": detector.diagnoses,
         }
 
     def close(self) -> tuple[Loop, ...]:

@@ -129,7 +129,7 @@ class Client {
     return as<std::optional<MappedPlace>>(call("find_place", Arguments().set("name", name)));
   }
 
-  std::vector<MappedPlace> places() { return as<std::vector<MappedPlace>>(call("places")); }
+  std::vector<ListedPlace> places() { return as<std::vector<ListedPlace>>(call("places")); }
   void backup(const std::string& path) { call("backup", Arguments().set("path", path), true); }
   Status status() { return as<Status>(call("status")); }
 

@@ -58,11 +58,19 @@ struct Place {
   MSGPACK_DEFINE_MAP(id, label, probability, name)
 };
 
-// A place of the map, and its keyframes as (session, id).
-struct MappedPlace : Place {
-  std::vector<std::pair<std::int64_t, std::int64_t>> keyframes;
+struct ListedPlace : Place {
+  std::vector<std::pair<std::int64_t, std::int64_t>> keyframes;  // (session, id)
 
   MSGPACK_DEFINE_MAP(id, label, probability, name, keyframes)
+};
+
+// `body_pose` is a goal to drive to. The rows of `extent` are the lowest and the highest corner of a box.
+struct MappedPlace : ListedPlace {
+  std::optional<Pose> pose, body_pose;
+  std::optional<std::int64_t> origin;
+  std::optional<Matrix<2, 3>> extent;
+
+  MSGPACK_DEFINE_MAP(id, label, probability, name, keyframes, pose, body_pose, origin, extent)
 };
 
 // The outcome for one frame. `loops` may hold those of earlier keyframes that were held and are now confirmed.
@@ -91,13 +99,22 @@ struct Trajectory {
   MSGPACK_DEFINE_MAP(ids, stamps_ns, poses, odometry)
 };
 
+// A fault in the set-up or the odometry. `message` says what was measured, and which setting mends it.
+struct Diagnosis {
+  std::string code, message;
+  std::optional<double> value;
+
+  MSGPACK_DEFINE_MAP(code, message, value)
+};
+
 struct Status {
   std::int64_t keyframes = 0, session = 0;
   bool read_only = false;
   int cameras = 0;
   std::optional<Pose> correction;
+  std::vector<Diagnosis> diagnoses;
 
-  MSGPACK_DEFINE_MAP(keyframes, session, read_only, cameras, correction)
+  MSGPACK_DEFINE_MAP(keyframes, session, read_only, cameras, correction, diagnoses)
 };
 
 }  // namespace loopclosure

@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import Distribution
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support import require
 
@@ -16,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 NOBODY = 65534
-OLDEST = ["numpy==1.26.*", "opencv-python-headless==4.*", "numba==0.60.*"]
+TEST_TOOLS = ("pytest", "hypothesis", "scikit-image", "evo", "foxglove-schemas-protobuf")
 
 
 def run(*command, **options):
@@ -52,7 +54,7 @@ def assert_demo_runs(programs, out, **options):
 
 def run_quick_tests(programs, folder, *extras):
     """Against the installed package: the checkout is not on the path."""
-    run(programs / "python", "-m", "pip", "install", "--quiet", "pytest", "hypothesis", "scikit-image", *extras)
+    run(programs / "python", "-m", "pip", "install", "--quiet", "--no-compile", *TEST_TOOLS, *extras)
     for name in ("tests", "tools", "examples"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", folder)
@@ -66,19 +68,34 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def test_the_wheel_on_python_3_10_with_numpy_1_and_opencv_4(wheel, tmp_path):
-    programs = install(find_python("3.10"), tmp_path, wheel, *OLDEST)
+def minimums(wheel):
+    """The extras that users install, and each dependency of theirs and of the package, pinned at its minimum."""
+    (package,) = Distribution.discover(name="loopclosure", path=[str(wheel)])
+    extras = [extra for extra in package.metadata.get_all("Provides-Extra") if extra != "dev"]
+    pins = []
+    for requirement in map(Requirement, package.requires):
+        marker = requirement.marker
+        if not marker or any(marker.evaluate({"extra": extra, "python_version": "3.10"}) for extra in extras):
+            (least,) = (bound.version for bound in requirement.specifier if bound.operator == ">=")
+            pins.append(f"{requirement.name}=={least}")
+    return ",".join(extras), pins
+
+
+def test_the_wheel_on_python_3_10_at_the_declared_minimums(wheel, tmp_path):
+    extras, pins = minimums(wheel)
+    (constraints := tmp_path / "minimums.txt").write_text("\n".join(pins))
+    programs = install(find_python("3.10"), tmp_path, wheel, "-c", constraints)
     assert list(tmp_path.glob("venv/lib/*/site-packages/loopclosure/py.typed"))
     assert_demo_runs(programs, tmp_path / "out")
-    run_quick_tests(programs, tmp_path, f"{wheel}[scenes,cluster,learned]", "evo", *OLDEST)
+    run_quick_tests(programs, tmp_path, f"{wheel}[{extras}]", "-c", constraints)
 
 
-def test_a_git_url_on_the_newest_versions(tmp_path):
+def test_a_git_url_on_the_newest_versions(wheel, tmp_path):
     require((ROOT / ".git").exists(), "needs a git checkout")
     url = f"git+{ROOT.as_uri()}"
     programs = install(find_python("3.15", "3.14", "3.13", "3.12"), tmp_path, url)
     assert_demo_runs(programs, tmp_path / "out")
-    run_quick_tests(programs, tmp_path, f"loopclosure[scenes,cluster,learned,graph] @ {url}", "evo", "gtsam")
+    run_quick_tests(programs, tmp_path, f"loopclosure[{minimums(wheel)[0]}] @ {url}", "gtsam")
 
 
 def test_the_demo_for_a_user_who_can_write_to_neither_the_package_nor_home(wheel):

@@ -1,7 +1,12 @@
 """The errors that a user can cause."""
 
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from types import ModuleType
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class LoopClosureError(Exception):
@@ -52,3 +57,24 @@ def import_extra(module: str, extra: str) -> ModuleType:
         if not (isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")):
             raise MissingExtraError(f"{module} is installed, but cannot be imported: {error}") from error
         raise MissingExtraError(f'this needs {module}: pip install "loopclosure[{extra}]"') from error
+
+
+def interruptible(function: Function) -> Function:
+    """Let Ctrl-C, or whatever else a signal handler raises, come out as itself.
+
+    If the handler runs while a Numba kernel hands back its result, Python wraps its exception in a SystemError.
+    """
+
+    @wraps(function)
+    def unwrapping(*arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options)
+        except SystemError as error:
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__ is not None:
+                cause = cause.__cause__
+            if isinstance(cause, SystemError):
+                raise
+            raise cause from None
+
+    return cast(Function, unwrapping)

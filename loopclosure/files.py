@@ -35,6 +35,10 @@ def protect_inputs(outputs: Iterable[Path], *inputs: Iterable[FilePath | None]) 
             raise OutputError(f"{existing[identity]} is an input too, so it is not replaced; write somewhere else")
 
 
+def is_same_file(first: FilePath, second: FilePath) -> bool:
+    return identity_of(first) == identity_of(second) is not None
+
+
 def identity_of(path: FilePath) -> Identity | None:
     """None if there is no such file."""
     try:

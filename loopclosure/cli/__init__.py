@@ -12,8 +12,8 @@ from typing import Annotated
 import typer
 
 from loopclosure.cli import commands
-from loopclosure.cli.console import err, out, printed_log
-from loopclosure.errors import LoopClosureError
+from loopclosure.cli.console import INTERRUPTED_STATUS, err, out, printed_log
+from loopclosure.errors import LoopClosureError, interruptible
 
 _GARBAGE_THRESHOLDS = (2000, 20, 100)
 
@@ -60,7 +60,9 @@ def main(arguments: list[str] | None = None) -> None:
         _own_the_process()
     try:
         with printed_log():
-            app(arguments, prog_name="loopclosure")
+            interruptible(app.__call__)(arguments, prog_name="loopclosure")
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED_STATUS)
     except (LoopClosureError, OSError) as error:
         err.print("error: " + " ".join(str(error).splitlines()))
         sys.exit(1)

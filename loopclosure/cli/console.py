@@ -9,6 +9,7 @@ from rich.console import Console
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
+INTERRUPTED_STATUS = 130
 _REMEMBERED_WARNINGS = 1000
 
 

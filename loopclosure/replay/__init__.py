@@ -13,23 +13,23 @@ from loopclosure.config import Config, ConfigSource
 from loopclosure.detector import LoopDetector
 from loopclosure.detector.seams import Extractor, Matcher
 from loopclosure.errors import InputError, OutputError
-from loopclosure.files import checked_path
+from loopclosure.files import checked_path, is_same_file, protect_inputs
 from loopclosure.parallel import cores
 from loopclosure.replay.controls import one_call_at_a_time, single_threaded_libraries
 from loopclosure.replay.feeds import open_feed
-from loopclosure.replay.output import RESULTS, check_output, read_run
+from loopclosure.replay.output import CONFIG, RESULTS, check_output, read_run
 from loopclosure.replay.run import Progress, Run
 from loopclosure.replay.summary import Summary
 from loopclosure.report import RunReport
 from loopclosure.sources.attachments import NONE
+from loopclosure.sources.files import recording_files
 from loopclosure.store import is_map
+from loopclosure.store.locks import SIDE_FILES
 
 __all__ = ["Summary", "check_output", "read_run", "replay"]
 
 # The detector takes one keyframe at a time, so more threads would only wait for it.
 _MOST_USEFUL_THREADS = 8
-# What a killed run leaves with its map.
-_BESIDE_A_MAP = ("-wal", "-shm", "-lock")
 
 logger = logging.getLogger(__name__)
 
@@ -49,18 +49,27 @@ def replay(
     progress: Progress | None = None,
     extractor: Extractor | None = None,
     matcher: Matcher | None = None,
+    config_file: str | os.PathLike[str] | None = None,
 ) -> Summary:
     """Find the loops in a bag, folder, video or map, as `loopclosure run` does.
 
     Ctrl-C ends the run with valid results that are marked as partial. So does an error, which is then raised.
     `notes` go into the results. `keep` names files that the caller has made in `out`; they count as results.
     `extractor` and `matcher` are the detector's; each is called from one thread at a time.
+    `config_file` is where a `config` that is no path came from, so that no result replaces it.
     """
+    config_file = config if isinstance(config, str | os.PathLike) else config_file
     source, out, config = checked_path("source", source), checked_path("out", out), Config.load(config)
     inputs = [checked_path("an input", path) for path in (source, map, vocabulary, *keep) if path]
-    inputs += [Path(f"{map}{suffix}") for suffix in _BESIDE_A_MAP if map]
+    inputs += [Path(f"{map}{suffix}") for suffix in SIDE_FILES if map]
     _check_arguments(source, out, map, localize, threads)
     earlier = check_output(out, overwrite, inputs=inputs)
+    # Settings that were edited in place, and are used as they stand, need not be written again.
+    keeps_config = (
+        config_file is not None and is_same_file(out / CONFIG, config_file) and Config.load(config_file) == config
+    )
+    outputs = [out / name for name in RESULTS if not (keeps_config and name == CONFIG)]
+    protect_inputs(outputs, [map, vocabulary, config_file], recording_files(source, config.source))
     summary = Summary(str(source.absolute()), _absolute(vocabulary), _absolute(map), localize)
     summary.files = sorted({*earlier, *(Path(path).name for path in keep)} - set(RESULTS))
     summary.extractor, summary.matcher = _name_of(extractor), _name_of(matcher)
@@ -83,7 +92,7 @@ def replay(
         summary.session, summary.camera = detector.session, feed.camera.to_dict() if feed.camera else None
         run = Run(feed, detector, stack.enter_context(RunReport(out)), summary)
         run.play(threads or min(cores(), _MOST_USEFUL_THREADS), progress)
-        run.write(out, _with_absolute_paths(config), earlier)
+        run.write(out, None if keeps_config else _with_absolute_paths(config), earlier)
     if run.failure:
         logger.warning("the results in %s are partial: they cover %d frames", out, summary.frames)
         raise run.failure

@@ -14,7 +14,7 @@ import numpy as np
 
 from loopclosure.config import Config
 from loopclosure.detector import LoopDetector
-from loopclosure.errors import LoopClosureError, SourceError
+from loopclosure.errors import LoopClosureError, SourceError, interruptible
 from loopclosure.files import replacing
 from loopclosure.frontend.keyframes import PreparedKeyframe
 from loopclosure.graph.export import write_tum
@@ -69,7 +69,7 @@ class Run:
             loops = self._detector.flush()
             self._ledger.add_loops(loops)
             self._report.add_loops(loops)
-        except LoopClosureError as error:
+        except (KeyboardInterrupt, LoopClosureError) as error:
             self._end_early(error)
         self._summary.seconds = time.perf_counter() - start
 
@@ -90,8 +90,31 @@ class Run:
         if self._summary.localize and result.body_pose is not None:
             self._poses[position] = result.body_pose
 
-    def write(self, folder: Path, config: Config, earlier: list[str]) -> None:
-        """Replace the `earlier` results. The tables come first, so that a failure further on does not cost them."""
+    def write(self, folder: Path, config: Config | None, earlier: list[str]) -> None:
+        """Replace the `earlier` results. The tables come first, so that a failure further on does not cost them.
+
+        Ctrl-C gives up the optimisation, or after that the report. Without `config`, the file that is there stays.
+        """
+        with polite_interruption() as stop:
+            self._write_tables(folder, config, earlier)
+        try:
+            try:
+                if stop.is_set():
+                    raise KeyboardInterrupt
+                self._write_trajectory(folder)
+            except KeyboardInterrupt:
+                self._give_up(f"the poses are not optimised, and there is no {output.TRAJECTORY}")
+            self._write_report(folder)
+        except KeyboardInterrupt:
+            self._give_up(f"there is no {output.REPORT}")
+        finally:
+            output.write_run(folder, {"version": version("loopclosure"), **asdict(self._summary)})
+
+    def _give_up(self, loss: str) -> None:
+        summary = self._summary
+        summary.interrupted, summary.partial = True, f"{summary.partial or 'interrupted'}; {loss}"
+
+    def _write_tables(self, folder: Path, config: Config | None, earlier: list[str]) -> None:
         ledger, detector, summary = self._ledger, self._detector, self._summary
         places = {} if summary.localize else detector.places()
         ledger.settle({place: [id for at, id in ids if at == detector.session] for place, ids in places.items()})
@@ -101,17 +124,13 @@ class Run:
         for name in (output.PLACES, output.TRAJECTORY, output.REPORT):
             if name in earlier:
                 (folder / name).unlink(missing_ok=True)
-        with replacing(folder / output.CONFIG) as temporary:
-            temporary.write_text(config.to_yaml(), encoding="utf-8")
+        if config is not None:
+            with replacing(folder / output.CONFIG) as temporary:
+                temporary.write_text(config.to_yaml(), encoding="utf-8")
         summary.files += [output.LOOPS, output.KEYFRAMES, output.CONFIG, output.RUN]
-        try:
-            if config.scenes.enabled or ledger.places():
-                ledger.write_places(folder / output.PLACES)
-                summary.files.append(output.PLACES)
-            self._write_trajectory(folder)
-            self._write_report(folder)
-        finally:
-            output.write_run(folder, {"version": version("loopclosure"), **asdict(summary)})
+        if detector.config.scenes.enabled or ledger.places():
+            ledger.write_places(folder / output.PLACES)
+            summary.files.append(output.PLACES)
 
     def _summarise(self) -> None:
         ledger, summary, findings = self._ledger, self._summary, self._findings
@@ -135,6 +154,7 @@ class Run:
             write_tum(stamps, self._poses.values(), folder / output.TRAJECTORY)
             self._summary.files.append(output.TRAJECTORY)
 
+    @interruptible
     def _write_report(self, folder: Path) -> None:
         summary = self._summary
         notes = [f"Partial: {summary.partial}"] if summary.partial else []

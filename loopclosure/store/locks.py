@@ -10,21 +10,19 @@ import os
 import struct
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from io import FileIO
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
+from loopclosure.errors import Function
 from loopclosure.files import Identity, identity_of
 
 if sys.platform == "win32":
     import msvcrt
 else:
     import fcntl
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 SIDE_FILES = ("-wal", "-shm", "-lock", "-journal")
 """What may lie beside a map, by the end of its name."""

@@ -14,7 +14,7 @@ import pytest
 from loopclosure import Config, LoopClosureError, LoopDetector, Vocabulary, load_calibration
 from loopclosure.graph.export import write_tum
 from loopclosure.merging import reindex_map
-from loopclosure.replay import replay
+from loopclosure.replay import read_run, replay
 from loopclosure.training.vocabularies import train_vocabulary
 from tests.support import run_cli
 
@@ -48,6 +48,9 @@ def contents(folder):
 @pytest.mark.parametrize(
     "command",
     [
+        "run walk --odometry r/trajectory.txt --out r --overwrite",
+        "run walk --times r/loops.csv --out walk/../r --overwrite",
+        "run walk --config r/config.yaml --end 1 --out r --overwrite",
         "eval r truth.png --plot truth.png",
         "explain r 1 0 --out walk/images/000001.png",
         "explain r 1 0 --out walk/depth/000001.png",
@@ -71,6 +74,22 @@ def test_no_output_replaces_an_input(command, workplace, capsys):
 def test_an_earlier_result_inside_the_source_is_no_input(workplace):
     for _ in range(2):
         assert run_cli("explain", "r", 1, 0, "--out", "walk/notes/pair.png") == 0
+
+
+def test_settings_edited_in_place_are_used_and_left_alone(workplace, tmp_path):
+    shutil.copytree("r", out := tmp_path / "r")
+    (out / "config.yaml").write_text(text := "# Mine\nselection: {every_frame: true}\nsource: {depth: none}\n")
+    assert run_cli("run", "walk", "--config", out / "config.yaml", "--out", out, "--overwrite") == 0
+    assert (out / "config.yaml").read_text() == text and "config.yaml" in read_run(out)["files"]
+
+
+def test_ctrl_c_in_the_final_optimisation_stops_it_and_says_so(workplace, tmp_path, monkeypatch):
+    monkeypatch.setattr(LoopDetector, "optimise", lambda _: signal.raise_signal(signal.SIGINT))
+    assert run_cli("run", "walk", "--every-frame", "--out", tmp_path) == 130
+    run = read_run(tmp_path)
+    assert run["interrupted"] and "not optimised" in run["partial"]
+    assert sorted(run["files"]) == sorted(path.name for path in tmp_path.iterdir())
+    assert "not optimised" in (tmp_path / "report.html").read_text() and "trajectory.txt" not in run["files"]
 
 
 STOPPED_WHILE_COPYING = """

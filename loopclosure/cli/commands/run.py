@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from loopclosure.cli.console import err, out
+from loopclosure.cli.console import INTERRUPTED_STATUS, err, out
 from loopclosure.cli.options import (
     EveryFrame,
     ExtractorName,
@@ -23,7 +23,6 @@ from loopclosure.cli.stages import imported_stages
 
 app = typer.Typer()
 
-_INTERRUPTED_STATUS = 130
 _RECORDING = "Recording"
 _option = partial(option, panel=_RECORDING)
 
@@ -114,6 +113,7 @@ def run(
         map=map,
         localize=localize,
         threads=threads,
+        config_file=config,
         **imported_stages(extractor=extractor, matcher=matcher),
     )
 
@@ -149,4 +149,4 @@ def run_and_report(source: Path, folder: Path, config: Any, **options: Any) -> N
         out.print(f"The results are partial: {summary.partial}")
     out.print(f"Wrote {', '.join(summary.files)} to {folder}")
     if summary.interrupted:
-        raise typer.Exit(_INTERRUPTED_STATUS)
+        raise typer.Exit(INTERRUPTED_STATUS)

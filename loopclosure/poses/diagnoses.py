@@ -27,7 +27,7 @@ def wrong_mount(found: np.ndarray, given: np.ndarray) -> Diagnosis:
     )
     return Diagnosis(
         "mount",
-        f"The camera's optical axes are {degrees:.0f} degrees and {shift:.2f} m from where the set-up puts them on the "
+        f"The camera's optical axes are {degrees:.1f} degrees and {shift:.2f} m from where the set-up puts them on the "
         f"odometry's body.{axes} The mount that the images show is used: position ({position}), quaternion x, y, z, w "
         f"({quaternion}). Give it as body_T_camera in the calibration (--camera), or in tf with --body-frame.",
         degrees,

@@ -147,10 +147,10 @@ class Follower(NamedTuple):
                 expected = inverse(mount) @ moved_by @ mount if is_trusted and moved_by is not None else None
                 step = measure_step(reference.view, view, flow.pairs, rig[0], expected)
                 step = step._replace(distance=None) if step and self.session.monocular else step
-                if step is not None and step.distance is not None and step.distance > _FAR_SCENE:
+                if step is not None and step.distance is not None and step.distance > _FAR_SCENE and not self.far_scene:
                     follower = follower._replace(far_scene=step.distance)
                 if self.focal.is_open:
-                    follower = follower._replace(focal=self.focal.after(step, reference.view, view, rig[0]))
+                    follower = follower._replace(focal=self.focal.after(step, (view, reference.view), rig[0], moved_by))
         if given.pose is None:
             advance = Advance(follower._replace(odometer=self.odometer.without_pose(given.reset)), None)
         else:

@@ -56,7 +56,7 @@ class Gate(NamedTuple):
     """Immutable: each step gives the next gate, so a failed `add` has nothing to undo.
 
     `stored_routes` is None until the map's loops have been read. `applied` is the repaired session that the map has
-    been given, and `logged` holds the codes of diagnoses.
+    been given, and `logged` names the diagnoses that were.
     """
 
     map: KeyframeMap
@@ -68,7 +68,7 @@ class Gate(NamedTuple):
     anchor: Anchor | None = None
     fix: Fix | None = None
     applied: Session | None = None
-    logged: frozenset[str] = frozenset()
+    logged: frozenset[tuple[str, float | None]] = frozenset()
 
     @classmethod
     def start(cls, map: KeyframeMap, bounds: OdometryConfig) -> Gate:
@@ -89,6 +89,12 @@ class Gate(NamedTuple):
         anchor, fix = self.anchor, self.fix
         if odometry is not None and (anchor is None or anchor.segment != odometry.segment):
             anchor = Anchor(odometry.segment, np.eye(4), odometry.segment)
+            was_stalled = any(each is not None and each.parked is not None for each in (follower, self.follower))
+            if was_stalled and bridges and self.anchor is not None:  # The images carry the pose through a stall.
+                before, _, step = bridges[0]
+                if before.odometry.segment == self.anchor.segment:
+                    pose, origin = self.anchor.place(before.odometry)
+                    anchor = Anchor.at(odometry, Placement(pose @ step.pose, origin))
         for bridge in bridges:
             fix = _across(fix, bridge)
         gate = gate._replace(follower=follower, anchor=anchor, fix=fix)
@@ -126,9 +132,11 @@ class Gate(NamedTuple):
             self.map.revise_session(session, repaired)
             gate = gate._replace(applied=repaired)
         for diagnosis in gate.diagnoses:
-            if diagnosis.code not in gate.logged:
+            # The first few steps may take one unit of depth for another.
+            subject = diagnosis.code, diagnosis.value if diagnosis.code == "range_scale" else None
+            if subject not in gate.logged:
                 logger.warning("%s", diagnosis.message)
-                gate = gate._replace(logged=gate.logged | {diagnosis.code})
+                gate = gate._replace(logged=gate.logged | {subject})
         return gate
 
     def place(self, keyframe: Keyframe) -> Placement | None:

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopclosure.camera import Camera
-from loopclosure.camera.pose_algebra import pose_of, turn_between
+from loopclosure.camera import Camera, Pinhole
+from loopclosure.camera.pose_algebra import turn_between
 from loopclosure.map import CameraView
 from loopclosure.poses.steps import ImageStep
 from loopclosure.results import Diagnosis
-from loopclosure.verification.pose.fitting import Problem
-from loopclosure.verification.pose.rays import BEARING, NOISE, bearings
+from loopclosure.verification.pose.rays import BEARING, CERTAINTY, NEARNESS, NOISE, bearings
 from loopclosure.verification.pose.residuals import ERROR
 
 _FACTORS = np.array([1 / 1.11, 1.0, 1.11])
 _LEAST_TURN = math.radians(3)  # Only a turn shows the focal length.
-_MOST_TURNS, _MOST_KEYFRAMES = 80, 2000
-_CLEARLY_BETTER, _CLEARLY_WORSE = 20.0, 40.0  # In summed robust cost.
-_LEAST_ERROR = 0.07
+_MOST_TURNS, _MOST_KEYFRAMES = 150, 2000
+_WRONG_SIGMAS, _SECONDED_SIGMAS, _RIGHT_SIGMAS = 3.3, 2.2, 2.5
 _OFF_CENTRE, _SAME_FACTOR = 1.3, 1.12
 _ADVICE = "Loops get no pose. Give the calibration of these images with --camera (camera= in Python)."
 
@@ -43,51 +42,75 @@ def misplaced_centre(camera: Camera, size: tuple[int, int]) -> Diagnosis | None:
 
 
 class FocalCheck(NamedTuple):
-    """Sums how well the first turns fit a shorter focal length, the given one and a longer one. Immutable."""
+    """Immutable. The first turns vote between a focal length of `factor` times the given one, a shorter and a longer.
 
-    costs: np.ndarray = np.zeros(3)
+    For those two, `sums` holds by how much they fit worse: in all, and as clipped votes and their squares.
+    When one plainly wins, the vote starts again around it. A wrong focal length also rescales turns, so the winner
+    needs less of a lead if `turned`, the radians by the images and by the odometry, points the same way.
+    """
+
+    factor: float = 1.0
+    sums: np.ndarray = np.zeros((3, 2))
     turns: int = 0
     keyframes: int = 0
+    turned: np.ndarray = np.zeros(2)
+    is_settled: bool = False
 
     @property
     def is_confirmed(self) -> bool:
-        return bool(min(self.costs[0], self.costs[2]) > _CLEARLY_WORSE)
+        return self.is_settled and math.isclose(self.factor, 1)
 
     @property
     def is_open(self) -> bool:
-        is_exhausted = self.turns >= _MOST_TURNS or self.keyframes >= _MOST_KEYFRAMES
-        return not (is_exhausted or self.is_confirmed or self.factor is not None)
-
-    @property
-    def factor(self) -> float | None:
-        """What the focal length has to be multiplied by, once it is plainly wrong."""
-        shorter, _, longer = self.costs.tolist()
-        if min(shorter, longer) > -_CLEARLY_BETTER:
-            return None
-        lowest = (shorter - longer) / 2 / max(shorter + longer, abs(shorter - longer) / 6)
-        factor = float(_FACTORS[2] ** lowest)
-        return factor if abs(math.log(factor)) > _LEAST_ERROR else None
+        return not self.is_settled and self.turns < _MOST_TURNS and self.keyframes < _MOST_KEYFRAMES
 
     def diagnosis(self, camera: Camera) -> Diagnosis | None:
-        if (factor := self.factor) is None:
+        if math.isclose(factor := self.factor, 1):
             return None
+        if self.is_settled:
+            shorter, longer = np.maximum(self.sums[0], 1e-9).tolist()
+            factor *= _FACTORS[2] ** ((shorter - longer) / (shorter + longer) / 2)
         found = f"The images fit a focal length of about {factor * camera.focal:.0f} pixels"
-        return Diagnosis("intrinsics", f"{found}, and not the calibration's {camera.focal:.0f}. {_ADVICE}", factor)
-
-    def after(self, step: ImageStep | None, earlier: CameraView, later: CameraView, camera: Camera) -> FocalCheck:
-        lens: Any = camera
-        if step is None or not hasattr(lens, "cx") or turn_between(step.pose, np.eye(4)) < _LEAST_TURN:
-            return self._replace(keyframes=self.keyframes + 1)
-        inliers, centre, sides = step.fit.inliers, np.array([lens.cx, lens.cy]), []
-        for side, (view, own) in enumerate(((later.view, step.problem.query), (earlier.view, step.problem.match))):
-            pixels = centre + (view.features.points[step.pairs[inliers, side]] - centre) / _FACTORS[:, None, None]
-            rays = np.zeros((*pixels.shape[:2], 6))
-            rays[..., BEARING] = bearings(camera, pixels.reshape(-1, 2), view.features.image_size).reshape(3, -1, 3)
-            rays[..., NOISE] = own[inliers, NOISE] / _FACTORS[:, None]
-            sides.append(rays)
-        start = pose_of(step.pose[:3, :3], step.fit.pose[:3, 3] / (math.hypot(*step.fit.pose[:3, 3]) + 1e-300))
-        fits = (
-            Problem(query, match, unit_baseline=True).fit(start, 10, 1e-3) for query, match in zip(*sides, strict=True)
+        return Diagnosis(
+            "intrinsics", f"{found}, and not the calibration's {camera.focal:.0f}. {_ADVICE}", float(factor)
         )
-        costs = np.array([np.log1p(fit.points[:, ERROR] / 2).sum() for fit in fits])
-        return FocalCheck(self.costs + np.nan_to_num(costs - costs[1]), self.turns + 1, self.keyframes + 1)
+
+    def after(
+        self, step: ImageStep | None, views: tuple[CameraView, CameraView], camera: Camera, moved_by: np.ndarray | None
+    ) -> FocalCheck:
+        """`views` are the later and the earlier one, and `moved_by` is the odometry between them."""
+        check = self._replace(keyframes=self.keyframes + 1)
+        if step is None or not hasattr(camera, "cx") or turn_between(step.pose, np.eye(4)) < _LEAST_TURN:
+            return check
+        costs = _costs(step, views, camera, self.factor * _FACTORS)
+        worse = np.nan_to_num(costs[::2] - costs[1])
+        votes = np.clip(worse, -1, 1)
+        sums = self.sums + np.array([worse, votes, votes**2])
+        sigmas = sums[1] / np.sqrt(sums[2] + 1e-9)
+        check, other = check._replace(turns=self.turns + 1), float(self.factor * _FACTORS[2 * sigmas.argmin()])
+        if moved_by is not None:
+            check = check._replace(
+                turned=self.turned + [turn_between(each, np.eye(4)) for each in (step.pose, moved_by)]
+            )
+        seen, driven = check.turned
+        is_seconded = abs(seen - other * driven) < abs(seen - self.factor * driven) < 0.3 * seen
+        if sigmas.min() < -(_SECONDED_SIGMAS if is_seconded else _WRONG_SIGMAS):
+            return check._replace(factor=other, sums=np.zeros((3, 2)))
+        return check._replace(sums=sums, is_settled=bool(sigmas.min() > _RIGHT_SIGMAS))
+
+
+def _costs(step: ImageStep, views: tuple[CameraView, CameraView], camera: Any, factors: np.ndarray) -> np.ndarray:
+    """How badly a step fits the focal length times each factor."""
+    problem, inliers, centre, sides = step.problem, step.fit.inliers, np.array([camera.cx, camera.cy]), []
+    for side, own in enumerate((problem.query[inliers], problem.match[inliers])):
+        features, rays = views[side].view.features, np.tile(own, (len(factors), 1, 1))
+        pixels = centre + (features.points[step.pairs[inliers, side]] - centre) / factors[:, None, None]
+        rays[..., BEARING] = bearings(camera, pixels.reshape(-1, 2), features.image_size).reshape(len(factors), -1, 3)
+        # A pinhole's pixels span less towards the edge, and its depth is along z.
+        ahead = rays[..., 2] / own[:, 2] if isinstance(camera, Pinhole) else np.ones(rays.shape[:2])
+        rays[..., NOISE] *= ahead**1.5 / factors[:, None]
+        rays[..., NEARNESS] *= ahead / factors[:, None]
+        rays[..., CERTAINTY] /= ahead / factors[:, None]
+        sides.append(rays)
+    problems = (replace(problem, query=query, match=match) for query, match in zip(*sides, strict=True))
+    return np.array([np.log1p(each.fit(step.fit.pose, 10, 1e-3).points[:, ERROR] / 2).sum() for each in problems])

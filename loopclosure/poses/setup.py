@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopclosure.camera.pose_algebra import distance_between, turn_between
+from loopclosure.camera.pose_algebra import distance_between, pose_of, turn_between
 from loopclosure.camera.rigid import inverse, pose_from, quaternion_of
 from loopclosure.config.mapping import OdometryConfig
 from loopclosure.graph.drift import DriftModel
@@ -76,18 +76,23 @@ class SetupEstimate(NamedTuple):
         setup = self._replace(steps=(*self.steps[1 - WINDOW :], step), seen=self.seen + 1)
         return setup._fitted() if setup.seen in _FIRST_FITS or setup.seen % _FIT_EVERY == 0 else setup
 
+    @property
+    def _is_repairing(self) -> bool:
+        return self.used.mount is not self.given.mount or self.used.scale != self.given.scale
+
     def _fitted(self) -> SetupEstimate:
         steps = StepPair.stack(self.steps)
         used, found = self.used, compare(steps, self.used)
         other_scale = None
-        if found.cost > _WORTH_REFINING and (better := self._better(steps, found)) is not None:
+        if (found.cost > _WORTH_REFINING or self._is_repairing) and (better := self._better(steps, found)) is not None:
             used, other_scale = self._adopted(better, compare(steps, better).distance)
             found = compare(steps, used)
         told, agreeing_share = self._differences(used), found.agreeing_share
         agrees = agreeing_share >= _AGREEING_SHARE and other_scale is None
         is_settled, model = agrees or self.seen >= _STEPS_TO_COMPLAIN, self.model
         if is_settled and not agrees:
-            told.append(self._complaint(steps, other_scale, agreeing_share))
+            # A repair that the later steps do not bear out was a guess.
+            told = [*(told if other_scale else ()), self._complaint(steps, other_scale, agreeing_share)]
         if is_settled and other_scale is None:
             model = model.fitted(in_body(steps, used, found), self.bounds)
         trust = Trust.AGREES if agrees else Trust.DISAGREES
@@ -96,29 +101,33 @@ class SetupEstimate(NamedTuple):
     def _better(self, steps: StepPair, found: Disagreement) -> HandEye | None:
         """A set-up that the steps determine, and that fits them much better than the one in use."""
         used, is_far_off = self.used, found.agreeing_share < 0.9
-        if not is_far_off and self.seen > _FIRST_FITS[-1] and self.seen % WINDOW not in (0, WINDOW // 2):
+        if (
+            not (is_far_off or self.trust is Trust.DISAGREES)
+            and self.seen > _FIRST_FITS[-1]
+            and self.seen % WINDOW not in (0, WINDOW // 2)
+        ):
             return None
         best, sigma = refined(steps, aligned(steps, used.mount[:3, 3]) if is_far_off else used)
         if sigma > _MOUNT_SIGMA:
             best = best._replace(mount=used.mount)
         after = compare(steps, best)
-        is_repairing = used.mount is not self.given.mount
-        is_better = after.cost < (1.0 if is_repairing else _BETTER) * found.cost
+        is_better = after.cost < (1.0 if self._is_repairing else _BETTER) * found.cost
         return best if is_better and after.agreeing_share >= _AGREEING_SHARE else None
 
     def _adopted(self, best: HandEye, distance: float) -> tuple[HandEye, float | None]:
         """What plainly differs from the user's set-up. A scale that no unit of depth explains is the odometry's."""
         given = self.given
-        is_moved = distance_between(best.mount, given.mount) > _LEAST_LEVER * distance
-        mount = best.mount if is_moved or turn_between(best.mount, given.mount) > _LEAST_TURN else given.mount
-        for scale in (self.used.scale, 1.0):
+        mount = given.mount
+        if distance_between(best.mount, mount) > _LEAST_LEVER * distance:
+            mount = best.mount
+        elif turn_between(best.mount, mount) > _LEAST_TURN:
+            mount = pose_of(best.mount[:3, :3], mount[:3, 3])
+        for scale in (given.scale, 1.0):
             if abs(math.log(best.scale / scale)) < _LEAST_SCALE:
                 return HandEye(mount, scale), None
         gaps = np.abs(np.log(_UNIT_FACTORS / best.scale))
         if gaps.min() < _NEAR_UNIT and _SCENE_METRES[0] < distance < _SCENE_METRES[1]:
-            # Some units lie so close that only the measured factor is safe.
-            is_clear = np.count_nonzero(gaps < _NEAR_UNIT) == 1
-            return HandEye(mount, float(_UNIT_FACTORS[gaps.argmin()]) if is_clear else best.scale), None
+            return HandEye(mount, float(_UNIT_FACTORS[gaps.argmin()])), None
         return HandEye(mount, given.scale), best.scale
 
     def _differences(self, used: HandEye) -> list[Diagnosis]:

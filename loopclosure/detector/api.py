@@ -307,7 +307,7 @@ class LoopDetector:
         with self._lock:
             self._require_ready()
             keyframes, links = list(self._store.keyframes()), list(self._store.links())
-        return keyframe_graph(keyframes, links)
+        return keyframe_graph(keyframes, links, self._map.sessions)
 
     @property
     def correction(self) -> np.ndarray | None:
@@ -335,11 +335,16 @@ class LoopDetector:
             self._require_ready(to_write=True)
             revision = correction.revision(self._store)
             keyframes, links = list(self._store.keyframes()), list(self._store.links())
-        placements = optimised(keyframes, links, self._map.sessions)
+        placements = optimised(keyframes, links, self._map.sessions, self._stored_features)
         with self._lock:
             self._require_ready()
             self._follow(correction.store_optimised(self._store, placements, revision))
             return self.trajectory()
+
+    def _stored_features(self, view_key: int) -> Features | None:
+        with self._lock:
+            self._require_ready()
+            return correction.stored_features(self._store, view_key)
 
     def set_poses(self, poses: Mapping[Any, Any]) -> None:
         """Store body poses from the caller's own optimiser, by id or by (session, id)."""

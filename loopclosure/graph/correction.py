@@ -1,7 +1,9 @@
 """Keeping the corrected poses in a map up to date."""
 
 from collections.abc import Mapping
+from functools import partial
 
+from loopclosure.features import Features
 from loopclosure.graph.anchoring import Anchor, Placement, joined
 from loopclosure.store import MapStore
 
@@ -40,6 +42,11 @@ def store_given(store: MapStore, placements: Mapping[int, Placement]) -> Anchor 
         return _store(store, placements)
 
 
+def stored_features(store: MapStore, view_key: int) -> Features | None:
+    """None if the keyframe has been removed."""
+    return None if store.keyframe_of_view(view_key) is None else store.view(view_key).usable
+
+
 def bring_up_to_date(store: MapStore) -> None:
     """Optimise if loops have changed. With a caller's poses, only join the map's parts."""
     current = revision(store)
@@ -52,7 +59,7 @@ def bring_up_to_date(store: MapStore) -> None:
     else:
         from loopclosure.graph.optimisation import optimised
 
-        store_optimised(store, optimised(keyframes, links, store.sessions()), current)
+        store_optimised(store, optimised(keyframes, links, store.sessions(), partial(stored_features, store)), current)
 
 
 def _store(store: MapStore, placements: Mapping[int, Placement]) -> Anchor | None:

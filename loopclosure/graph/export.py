@@ -55,7 +55,9 @@ def export_map(path: Path, out: Path, session: int | None) -> int:
         raise OutputError(f"{out} already exists; choose a new name for the result")
     with MapStore(path, read_only=True) as store:
         graph = keyframe_graph(
-            list(store.keyframes() if session is None else store.keyframes_of(session)), list(store.links())
+            list(store.keyframes() if session is None else store.keyframes_of(session)),
+            list(store.links()),
+            store.sessions(),
         )
     nodes = [node for _, node in graph.nodes(data=True) if node["pose"] is not None]
     if not nodes:

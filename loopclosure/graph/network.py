@@ -1,6 +1,6 @@
 """The map as a networkx graph."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import networkx as nx
@@ -8,23 +8,30 @@ import numpy as np
 
 from loopclosure.camera.pose_algebra import unscaled
 from loopclosure.graph.odometry import motions
-from loopclosure.store import Keyframe, Link
+from loopclosure.graph.scale import loop_scale_sigma, monocular_sessions, step_scale_sigma
+from loopclosure.store import Keyframe, Link, Session
 
 
-def keyframe_graph(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> nx.MultiDiGraph:
+def keyframe_graph(
+    keyframes: Sequence[Keyframe], links: Sequence[Link], sessions: Mapping[int, Session]
+) -> nx.MultiDiGraph:
     """Nodes are (session, id). Edges run from the older keyframe, keyed "sequence", "covisible" or "loop".
 
     An edge's `pose` is the newer body in the older one's frame; it and `information` are None where unknown.
+    A `scale` converts a keyframe's own units: a node's to the map's, and an edge's to those of its older end.
     """
     node = {keyframe.key: (keyframe.session, keyframe.id) for keyframe in keyframes}
-    graph = nx.MultiDiGraph()
+    monocular = monocular_sessions(sessions, links) & {keyframe.session for keyframe in keyframes}
+    graph = nx.MultiDiGraph(monocular=bool(monocular))
     for keyframe in keyframes:
+        pose, scale = (None, None) if keyframe.pose is None else unscaled(keyframe.pose)
         graph.add_node(
             node[keyframe.key],
             key=keyframe.key,
             stamp_ns=keyframe.stamp_ns,
             odometry=None if keyframe.odometry is None else keyframe.odometry.pose,
-            pose=None if keyframe.pose is None else unscaled(keyframe.pose)[0],
+            pose=pose,
+            scale=scale,
             origin=keyframe.origin,
         )
         for other in filter(node.__contains__, keyframe.covisible):
@@ -33,8 +40,15 @@ def keyframe_graph(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> nx.M
         if earlier[0] == later[0]:
             graph.add_edge(earlier, later, "sequence", pose=None, information=None)
     for step in motions(keyframes):
-        information = np.linalg.inv(step.covariance)
-        graph.add_edge(node[step.earlier], node[step.later], "sequence", pose=step.pose, information=information)
+        graph.add_edge(
+            node[step.earlier],
+            node[step.later],
+            "sequence",
+            pose=step.pose,
+            scale=1.0,
+            scale_sigma=step_scale_sigma(node[step.later][0] in monocular),
+            information=np.linalg.inv(step.covariance),
+        )
     # Where several cameras close one loop, the edge is the strongest of them.
     links = [link for link in links if link.query in node and link.match in node]
     for link in sorted(links, key=lambda link: (link.pose is not None, link.score)):
@@ -47,6 +61,7 @@ def keyframe_graph(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> nx.M
             pose_kind=link.kind,
             pose=link.pose,
             scale=link.scale,
+            scale_sigma=loop_scale_sigma(link),
             information=None if link.covariance is None else np.linalg.inv(link.covariance),
         )
     return graph

@@ -241,7 +241,7 @@ class KeyframeMap:
 
     def remove(self, keyframe: Keyframe) -> None:
         with self.store.writing():
-            if keyframe.pose is not None and any(link.pose is not None for link in self.store.links_of(keyframe.key)):
+            if keyframe.pose is not None and self.store.links_of(keyframe.key):
                 correction.mark_outdated(self.store)
             records = self.store.remove(keyframe)
             self._is_behind = True
@@ -257,7 +257,7 @@ class KeyframeMap:
     def _write_links(self, links: Sequence[Link]) -> None:
         for link in links:
             self.store.add_link(link)
-        if any(link.pose is not None for link in links) and self.store.has_poses():
+        if links and self.store.has_poses():
             correction.mark_outdated(self.store)
 
     def _join(self, links: Sequence[Link]) -> None:

@@ -70,7 +70,7 @@ def merge_maps(
             with target.writing():
                 for link in links:
                     target.add_link(link)
-                if constraints and target.has_poses():
+                if links and target.has_poses():
                     correction.mark_outdated(target)
             correction.bring_up_to_date(target)
             return Merged(len(target), len(target.sessions()), len(links), constraints)

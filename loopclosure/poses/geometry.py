@@ -54,7 +54,7 @@ def measure(map: KeyframeMap, query: CameraView, match: CameraView, pairs: np.nd
     for side in (1, 0) if len(pairs) else ():
         ranges, unit = ends[side].view.ranges, sessions[side].range_scale
         if ranges is None and ends[side].keyframe.odometry and (config.monocular or ends[1 - side].view.ranges is None):
-            ranges, unit = _triangulated(map, ends[side], sessions[side]), 1.0
+            ranges, unit = triangulated(map, ends[side], sessions[side]), 1.0
         if ranges is not None:
             rays[side][:, RANGE], sigmas[side] = ranges.values[pairs[:, side]] * (1 / unit, unit), ranges.scale_sigma
     estimate = estimate_pose(rays[0], rays[1], (sigmas[0], sigmas[1]), config, failed)
@@ -73,7 +73,7 @@ def measure(map: KeyframeMap, query: CameraView, match: CameraView, pairs: np.nd
     return geometry._replace(body_pose=pose, body_covariance=covariance)
 
 
-def _triangulated(map: KeyframeMap, seen: CameraView, session: Session) -> Ranges | None:
+def triangulated(map: KeyframeMap, seen: CameraView, session: Session) -> Ranges | None:
     """Distances from the previous keyframe and, if those are poor, from one with a longer baseline."""
     store, best, least = map.store, None, 0.0
     for attempt in range(_ATTEMPTS):

@@ -4,6 +4,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from loopclosure import Features
+from loopclosure.store import Keyframe, Odometry
+
+LAP = 60  # Keyframes on one of the `circles`.
 
 
 def pose(translation=(0, 0, 0), degrees=(0, 0, 0)):
@@ -61,3 +64,28 @@ def outcome(result):
         for loop in result.loops
     ]
     return result.id, result.reason, result.candidates, result.expired, loops
+
+
+def keyframes_along(odometry, resets=(), origins=None):
+    keyframes, segment, travelled, turned = [], 0, 0.0, 0.0
+    for key, reading in enumerate(odometry):
+        if key in resets:
+            segment, travelled, turned = key, 0.0, 0.0
+        elif key:
+            metres, degrees = metres_and_degrees(odometry[key - 1], reading)
+            travelled, turned = travelled + metres, turned + np.radians(degrees)
+        origin = segment if origins is None else origins
+        keyframes.append(
+            Keyframe(key, 0, key, None, 0, 1, 0.0, (), Odometry(reading, segment, travelled, turned), reading, origin)
+        )
+    return keyframes
+
+
+def circles(laps=2, heading=0.03, growth=1.0, noise=0.0, seed=0):
+    """True poses on a circle of 20 m radius, and odometry whose heading is off by some degrees at each step."""
+    rng, true, odometry = np.random.default_rng(seed), [np.eye(4)], [np.eye(4)]
+    for key in range(laps * LAP - 1):
+        true.append(true[-1] @ pose((2.1, 0, 0), (0, 0, 360 / LAP)))
+        jitter = pose(rng.normal(0, 0.04 * noise, 3), rng.normal(0, 0.2 * noise, 3))
+        odometry.append(odometry[-1] @ pose((2.1 * growth**key, 0, 0), (0, 0, 360 / LAP + heading)) @ jitter)
+    return np.array(true), np.array(odometry)

@@ -9,37 +9,11 @@ from loopclosure.graph.odometry import motions
 from loopclosure.graph.optimisation import linear, optimised
 from loopclosure.graph.optimisation.least_squares import Edges
 from loopclosure.graph.optimisation.similarities import exponentials
-from loopclosure.store import Keyframe, Link, Odometry, Session
-from tests.mapping.helpers import metres_and_degrees, pose, rmse
+from loopclosure.store import Link, Session
+from tests.mapping.helpers import LAP, circles, keyframes_along, pose, rmse
 
-LAP = 60
 UP = (0.0, 0.0, 1.0)
 COVARIANCE = np.diag([1e-3] * 3 + [1e-5] * 3)
-
-
-def keyframes_along(odometry, resets=(), origins=None):
-    keyframes, segment, travelled, turned = [], 0, 0.0, 0.0
-    for key, reading in enumerate(odometry):
-        if key in resets:
-            segment, travelled, turned = key, 0.0, 0.0
-        elif key:
-            metres, degrees = metres_and_degrees(odometry[key - 1], reading)
-            travelled, turned = travelled + metres, turned + np.radians(degrees)
-        origin = segment if origins is None else origins
-        keyframes.append(
-            Keyframe(key, 0, key, None, 0, 1, 0.0, (), Odometry(reading, segment, travelled, turned), reading, origin)
-        )
-    return keyframes
-
-
-def circles(laps=2, heading=0.03, growth=1.0, noise=0.0, seed=0):
-    """True poses on a circle of 20 m radius, and odometry whose heading is off by some degrees at each step."""
-    rng, true, odometry = np.random.default_rng(seed), [np.eye(4)], [np.eye(4)]
-    for key in range(laps * LAP - 1):
-        true.append(true[-1] @ pose((2.1, 0, 0), (0, 0, 360 / LAP)))
-        jitter = pose(rng.normal(0, 0.04 * noise, 3), rng.normal(0, 0.2 * noise, 3))
-        odometry.append(odometry[-1] @ pose((2.1 * growth**key, 0, 0), (0, 0, 360 / LAP + heading)) @ jitter)
-    return np.array(true), np.array(odometry)
 
 
 def loop(true, query, match, error=None, growth=1.0):
@@ -62,7 +36,7 @@ def noisy_loops(true, seed, **options):
 
 
 def placements(keyframes, links, **session):
-    return optimised(keyframes, links, {0: Session(None, None, **session)})
+    return optimised(keyframes, links, {0: Session(None, None, **session)}, lambda key: None)
 
 
 def solved(keyframes, links, **session):

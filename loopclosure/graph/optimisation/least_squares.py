@@ -68,7 +68,7 @@ class Edges(NamedTuple):
         return applied(self.whitening, residuals[:, : self.whitening.shape[1]])
 
 
-def minimised(poses: np.ndarray, bases: np.ndarray, edges: Edges, gates: np.ndarray) -> np.ndarray:
+def gauss_newton(poses: np.ndarray, bases: np.ndarray, edges: Edges, gates: np.ndarray) -> np.ndarray:
     """The nearest minimum to `poses`. Each pose moves only along the columns of its basis, (7, unknowns).
 
     An edge costs its squared error up to its gate, and beyond that only grows with the logarithm.

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 from scipy.special import chdtri
 
-from loopclosure.graph.optimisation.least_squares import Edges, minimised
+from loopclosure.graph.optimisation.least_squares import Edges, gauss_newton
 from loopclosure.graph.optimisation.similarities import (
     ROTATION,
     SCALE,
@@ -42,30 +42,66 @@ class PoseGraph:
     """Nodes are numbered in the order of time, and each of the odometry's `steps` leads from one to the next.
 
     `placed` says where each segment of odometry starts, and the first node of each connected part stays there.
-    `ups` is the up direction in each body, or zero where gravity is unknown.
+    `continues` marks the nodes that are in the session and frame of the one before. `ups` is the up direction in each
+    body, or zero where gravity is unknown.
     """
 
     placed: np.ndarray
+    continues: np.ndarray
     ups: np.ndarray
     steps: Edges
     loops: Edges
 
     @property
+    def size(self) -> int:
+        """The numbers that an edge measures."""
+        return self.steps.whitening.shape[1]
+
+    @property
+    def scale_drifts(self) -> bool:
+        return self.size == TWIST_SIZE
+
+    @property
     def gate(self) -> float:
-        return float(chdtri(self.steps.whitening.shape[1], _BEYOND_GATE))
+        return float(chdtri(self.size, _BEYOND_GATE))
 
     def solved(self) -> Solution:
-        return self._credible(np.ones(self.loops.size, bool))
+        poses, kept = self._credible(np.ones(self.loops.size, bool))
+        return Solution(self.carried_along(poses, self.placed, self.loops.chosen(kept)), kept)
 
-    def refined(self, solution: Solution, further: Edges) -> np.ndarray:
-        """The poses with `further` edges, which are taken as they are."""
-        return self._minimised(solution.poses, self.loops.chosen(solution.kept), further)
-
-    def parts(self, *edges: Edges) -> np.ndarray:
+    def parts(self, loops: Edges) -> np.ndarray:
         """Numbers each node's connected part, in the order of their first nodes."""
-        ends = np.concatenate([each.ends for each in (self.steps, *edges)])
+        ends = np.concatenate([self.steps.ends, loops.ends])
         adjacency = sparse.coo_matrix((np.ones(len(ends)), ends.T), (len(self.placed),) * 2)
         return connected_components(adjacency, directed=False)[1]
+
+    def minimised(self, poses: np.ndarray, loops: Edges, weights: np.ndarray | float = 1.0) -> np.ndarray:
+        """The nearest minimum of the cost of the steps and of `loops`, each of which counts `weights` times."""
+        if not loops.size:
+            return poses
+        weights = np.broadcast_to(weights, loops.size)
+        weighted = loops._replace(whitening=loops.whitening * np.sqrt(weights)[:, None, None])
+        edges, parts = Edges.together([weighted, self.steps]), self.parts(loops)
+        roots = np.unique(parts, return_index=True)[1]
+        map_ups = applied(rotations_of(poses[roots]), self.ups[roots])[parts]
+        ups = self.ups * map_ups.any(axis=1, keepdims=True)
+        bases = _bases(ups, self.scale_drifts)
+        bases[roots] = 0
+        gates = np.append(self.gate * weights, np.full(self.steps.size, np.inf))
+        return gauss_newton(_levelled(poses, ups, map_ups), bases, edges, gates)
+
+    def carried_along(self, poses: np.ndarray, before: np.ndarray, loops: Edges) -> np.ndarray:
+        """A part that nothing ties to the rest, as after a stall, keeps its place beside the node before it."""
+        poses, parts = poses.copy(), self.parts(loops)
+        roots = np.unique(parts, return_index=True)[1]
+        for root in roots[self.continues[roots]]:
+            members = parts == parts[root]
+            poses[members] = poses[root - 1] @ np.linalg.inv(before[root - 1]) @ poses[members]
+        return poses
+
+    def strain(self, solution: Solution) -> int:
+        """The number of steps in strained runs."""
+        return int(np.count_nonzero(self._strained(solution)))
 
     def _credible(self, offered: np.ndarray) -> Solution:
         """A solution from the `offered` loops that does not strain the odometry.
@@ -91,7 +127,7 @@ class PoseGraph:
     def _extended(self, solution: Solution, revisits: list[np.ndarray]) -> Solution:
         """With those revisits that add no strain, found by bisection."""
         trial = self._fitted(np.any([solution.kept, *revisits], axis=0))
-        if self._strained(trial).sum() <= self._strained(solution).sum():
+        if self.strain(trial) <= self.strain(solution):
             return trial
         if half := len(revisits) // 2:
             return self._extended(self._extended(solution, revisits[:half]), revisits[half:])
@@ -104,22 +140,19 @@ class PoseGraph:
         """
         errors = self.steps.errors(solution.poses)
         watched = np.isin(self.steps.ends, self.loops.ends[solution.kept]).all(axis=1)
-        excess = np.median(errors[watched]) / self.steps.whitening.shape[1] if watched.any() else 1.0
+        excess = np.median(errors[watched]) / self.size if watched.any() else 1.0
         return median_filter(errors, _STRAINED_RUN, mode="constant") > self.gate * max(excess, 1.0)
 
     def _fitted(self, offered: np.ndarray) -> Solution:
         """Leaves out the loops that the others and the odometry pull apart."""
-        poses = self._start(self.loops.chosen(offered))
-        if not offered.any():
-            return Solution(poses, offered)
-        poses = self._minimised(poses, self.loops.chosen(offered))
+        poses = self.minimised(self._start(self.loops.chosen(offered)), self.loops.chosen(offered))
         kept = offered & (self.loops.errors(poses) <= _MISFIT * self.gate)
         if (kept != offered).any():
             # Afresh, since a wrong loop may have twisted the start by a whole turn, which no step undoes.
-            poses = self._minimised(self._start(self.loops.chosen(kept)), self.loops.chosen(kept))
+            poses = self.minimised(self._start(self.loops.chosen(kept)), self.loops.chosen(kept))
             if (regained := offered & ~kept & (self.loops.errors(poses) <= _MISFIT * self.gate)).any():
                 kept = kept | regained
-                poses = self._minimised(poses, self.loops.chosen(kept))
+                poses = self.minimised(poses, self.loops.chosen(kept))
         return Solution(poses, kept)
 
     def _start(self, loops: Edges) -> np.ndarray:
@@ -140,19 +173,6 @@ class PoseGraph:
                 places = np.array([vote for _, vote in reversed(votes)])
                 poses[node] = places[np.abs(places[:, None] - places).sum(axis=(1, 2, 3)).argmin()]
         return poses
-
-    def _minimised(self, poses: np.ndarray, loops: Edges, *further: Edges) -> np.ndarray:
-        edges = Edges.together([loops, self.steps, *further])
-        if edges.size == self.steps.size:
-            return self._start(loops)
-        gates = np.where(np.arange(edges.size) < loops.size, self.gate, np.inf)
-        parts = self.parts(loops, *further)
-        roots = np.unique(parts, return_index=True)[1]
-        map_ups = applied(rotations_of(self.placed[roots]), self.ups[roots])[parts]
-        ups = self.ups * map_ups.any(axis=1, keepdims=True)
-        bases = _bases(ups, edges.whitening.shape[1] == TWIST_SIZE)
-        bases[roots] = 0
-        return minimised(_levelled(poses, ups, map_ups), bases, edges, gates)
 
 
 def _bases(ups: np.ndarray, scale_drifts: bool) -> np.ndarray:

@@ -37,7 +37,8 @@ def explain(folder: Path, query: int, match: int, picture: Path, session: int | 
 
     reason = same[0].get("reason", Reason.ACCEPTED) if same else keyframe["reason"] if keyframe else alone.reason
     is_loop = bool(same) and reason == Reason.ACCEPTED
-    recorded = [Check(*check) for row in same for check in json.loads(row.get("checks") or "[]")]
+    cells = [row.get(column) or "[]" for column in ("checks", "pose_checks") for row in same]
+    recorded = list({check[0]: Check(*check) for cell in cells for check in json.loads(cell)}.values())
     of_session = f" of session {session}" if is_stored else ""
     counts = [len(side.features) for side in sides]
     parts = [

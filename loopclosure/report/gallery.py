@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import chain
 
 from loopclosure.report.records import Thumbnail
 from loopclosure.report.table import KeyframeTable, RowPair
 
-_LINES_SHARE = 0.12  # Of the budget.
-_FULL_SIZE_SHARE, _FEATURED_SHARE = 0.2, 0.5
+_LINES_SHARE, _FULL_SIZE_SHARE = 0.05, 0.15  # The least of the budget that inliers get, and pictures at full size.
 _SMALL_PIXELS = 33_000
+_SMALL_SHARE = 0.4  # The most of its bytes that a picture keeps when it is made small.
 _COMPARED_AGAIN = 36
 _OVERHEAD = 30  # Bytes of JSON round each entry.
 
@@ -21,50 +22,43 @@ def encoded(data: bytes) -> str:
 
 
 def pictures_of(table: KeyframeTable, featured: Sequence[RowPair], budget: float) -> dict[int, tuple[float, str]]:
-    """Each row's aspect ratio and JPEG. If not all fit, the featured come first, and then small ones at even steps."""
+    """Each row's aspect ratio and JPEG. If not all fit, the featured come first, and then the rest at even steps."""
     budget *= 1 - _LINES_SHARE
-    sizes = [keyframe.picture[1] for keyframe in table.own if keyframe.picture]
-    all_fit = sum(sizes) * 4 / 3 + _OVERHEAD * len(sizes) <= budget
+    total = sum(keyframe.picture[1] * 4 / 3 + _OVERHEAD for keyframe in table.own if keyframe.picture)
+    full_size_until = max((budget - _SMALL_SHARE * total) / (1 - _SMALL_SHARE), _FULL_SIZE_SHARE * budget)
     pictures: dict[int, tuple[float, str]] = {}
-    spent = 0
-
-    def take(rows: Iterable[int | None], limit: float, full_size_until: float) -> None:
-        nonlocal spent
-        for row in rows:
-            if row is not None and row not in pictures and (thumbnail := table.thumbnail(row)):
-                is_full_size = all_fit or spent < full_size_until
-                text = encoded((thumbnail if is_full_size else Thumbnail.of(thumbnail.image(), _SMALL_PIXELS)).jpeg)
-                if spent + len(text) > limit:
-                    return
-                pictures[row] = round(thumbnail.size[0] / thumbnail.size[1], 4), text
-                spent += len(text) + _OVERHEAD
-
-    take((row for pair in featured for row in pair[:2]), _FEATURED_SHARE * budget, _FULL_SIZE_SHARE * budget)
-    take(_coarse_to_fine(len(table.own)), budget, 0)
+    spent, first = 0, dict.fromkeys(row for pair in featured for row in pair[:2] if row is not None)
+    for row in chain(first, _coarse_to_fine(len(table.own))):
+        if row not in pictures and (thumbnail := table.thumbnail(row)):
+            is_full_size = spent < full_size_until
+            text = encoded((thumbnail if is_full_size else Thumbnail.of(thumbnail.image(), _SMALL_PIXELS)).jpeg)
+            if (spent := spent + len(text) + _OVERHEAD) > budget:
+                break
+            pictures[row] = round(thumbnail.size[0] / thumbnail.size[1], 4), text
     return pictures
 
 
 def lines_of(
-    table: KeyframeTable, featured: Sequence[RowPair], pictured: Iterable[int], budget: float
+    table: KeyframeTable, featured: Sequence[RowPair], pictures: Mapping[int, tuple[float, str]], budget: float
 ) -> dict[str, str]:
     """By "query match": each inlier's x, y, x, y, as 16-bit shares of the two images' sides.
 
     Lines on a neighbour's picture would mislead, so there are none for a pair that needs one.
     """
-    pictured, budget = set(pictured), budget * _LINES_SHARE
+    budget -= sum(len(text) + _OVERHEAD for _, text in pictures.values())
 
     @cache
     def size_of(row: int) -> tuple[int, int] | None:
         if row < len(table.own) and table.own[row].picture:
-            return table.own[row].size if row in pictured else None
+            return table.own[row].size if row in pictures else None
         features = table.features(row)
         return None if features is None else features.image_size
 
     rejected = [pair for pair in featured if pair.record and not pair.record.is_loop][:_COMPARED_AGAIN]
     others = (pair for row in _coarse_to_fine(len(table.own)) for pair in table.pairs(row))
-    loops = (pair for pairs in (featured, others) for pair in pairs if pair.record and pair.record.lines)
+    loops = (pair for pair in chain(featured, others) if pair.record and pair.record.lines)
     lines: dict[str, str] = {}
-    for query, match, record in (pair for pairs in (rejected, loops) for pair in pairs):
+    for query, match, record in chain(rejected, loops):
         if match is None or (key := f"{query} {match}") in lines:
             continue
         if (first := size_of(query)) is None or (second := size_of(match)) is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from loopclosure.report.table import KeyframeTable
 from loopclosure.results import PoseKind
-from loopclosure.truth.returns import PoseReturns
+from loopclosure.truth.returns import PoseReturns, default_radius
 
 _UNMOVED = 1e-3  # Metres.
+_LEAST_LOOPS, _LEAST_RADIUS = 10, 1.0
 _PLAN_UNITS = 100_000  # The plan's longer side, in the whole numbers that the page holds.
 
 
@@ -73,7 +75,11 @@ class RunMotion:
         elif not any(loop.pose_kind in (PoseKind.METRIC, PoseKind.SIMILARITY) for loop in loops):
             why = "No loop has a translation. Depth (`--depth`) or stereo (`--right`) would give one."
         else:
-            why = "The loops agree with the odometry to within a millimetre."
+            why = "The loops moved no keyframe by as much as a millimetre."
+        if table.detector.diagnoses and loops:
+            why += " The notes above may say why."
+        if self._joined:
+            why += f" As a whole, it is placed in the frame of session {table.names[self._joined[0]][0]}."
         return CorrectionSummary("Trajectory not corrected", why)
 
     def returns(self) -> ReturnsByPose:
@@ -85,9 +91,19 @@ class RunMotion:
         stored = int((~is_own).sum()) if self._table.detector.read_only else len(rows)
         if not is_own.any() or not stored:
             return ReturnsByPose(returns_to)
-        found = PoseReturns(np.arange(len(rows)), poses, stored=stored)
+        found = PoseReturns(np.arange(len(rows)), poses, self._radius(rows, poses), stored=stored)
         returns_to[rows[is_own]] = np.where(found.earlier < 0, -1, rows[found.earlier])[is_own]
         return ReturnsByPose(returns_to, found.radius, found.angle)
+
+    def _radius(self, rows: np.ndarray, poses: np.ndarray) -> float:
+        """How far a place reaches. A large building's rooms are small, which only the run's own loops can tell."""
+        points = dict(zip(rows.tolist(), poses[:, :3, 3].tolist(), strict=True))
+        ends = [(query, match) for query, match, _ in self._table.loops() if query in points and match in points]
+        radius = default_radius(poses[:, :3, 3])
+        if len(ends) < _LEAST_LOOPS:
+            return radius
+        reach = np.percentile([math.dist(points[query], points[match]) for query, match in ends], 90)
+        return min(float(f"{max(2 * reach, _LEAST_RADIUS):.2g}"), radius)
 
     def plan(self) -> dict[str, Any] | None:
         """Every row seen along the axis on which there is least motion, as whole numbers with y pointing down."""

@@ -18,8 +18,8 @@ _SHARES_OF_THE_WAY = 0.5, 0.29, 0.81
 def near_misses(table: KeyframeTable, returns_to: np.ndarray) -> list[RowPair]:
     """The likeliest first, and no two from the same moment.
 
-    `returns_to` has the row that each keyframe's pose returns to, or -1. What the poses bear out comes first, with
-    what odometry alone refused.
+    `returns_to` has the row that each keyframe should return to, by the poses or the loops around it, or -1.
+    What that bears out comes first, with what odometry alone refused.
     """
 
     def is_backed(query: int, pair: ReportedPair) -> bool:

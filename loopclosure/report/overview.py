@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -72,7 +72,7 @@ def visited_places(table: KeyframeTable, places: Mapping[int, Place]) -> list[Vi
         runs = ([row for _, row in run] for _, run in groupby(enumerate(rows), lambda entry: entry[1] - entry[0]))
         # The middles of equal parts, since a place's first and last views are of its neighbours.
         pictured = [rows[index] for index in spread(len(rows), 2 * _PLACE_PICTURES + 1)[1::2]] or rows
-        place = Place(own[-1].id, own[-1].label, probability, own[-1].name)
+        place = replace(own[-1], probability=probability)
         visited.append(VisitedPlace(place, [range(run[0], run[-1] + 1) for run in runs], pictured))
     return visited
 

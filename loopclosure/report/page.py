@@ -9,11 +9,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.resources import files
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup, escape
 
@@ -24,7 +25,7 @@ from loopclosure.report.near_misses import near_misses
 from loopclosure.report.overview import changed_settings, part_read, stage_times, visited_places
 from loopclosure.report.reasons import MEANINGS, SHORT_MEANING, advice_for
 from loopclosure.report.records import RunFacts
-from loopclosure.report.revisits import revisits_of
+from loopclosure.report.revisits import expected_matches, revisits_of
 from loopclosure.report.script_data import keyframe_columns
 from loopclosure.report.similarity import sampled_matrix
 from loopclosure.report.stretches import Suspicion, stretches_of
@@ -33,6 +34,7 @@ from loopclosure.results import Place, Reason
 
 PAGE_BYTES = 23_000_000
 LEAST_PICTURE_BYTES = 4_000_000
+_FEATURED_CARDS = 60  # Of each kind. They get their own pictures, where other keyframes may not.
 _SCRIPTS = "run", "pictures", "plot", "trajectory", "matrix", "timeline", "inspector", "controls"
 
 _as_json = partial(htmlsafe_json_dumps, separators=(",", ":"), allow_nan=False)
@@ -48,8 +50,10 @@ def write_page(
     """The text and the numbers come first, and the pictures get what is left of `PAGE_BYTES`."""
     config, motion = table.detector.config, RunMotion(table)
     returns, plan, matrix = motion.returns(), motion.plan(), sampled_matrix(table)
-    revisits, stretches = revisits_of(table), stretches_of(table, returns.rows)
-    misses, visited = near_misses(table, returns.rows), visited_places(table, places)
+    revisits, visited = revisits_of(table), visited_places(table, places)
+    expected = expected_matches(table, revisits)
+    stretches = stretches_of(table, returns.rows, expected)
+    misses = near_misses(table, np.where(expected >= 0, expected, returns.rows))
     pressing = sorted(stretches, key=lambda stretch: (-stretch.suspicion, -len(stretch.rows)))
     longest = sorted(revisits, key=lambda revisit: -revisit.loops)
     lists = (
@@ -58,7 +62,7 @@ def write_page(
         [stretch.example for stretch in pressing if stretch.suspicion],
         [RowPair(row, None) for place in visited for row in place.pictured],
     )
-    featured = [pair for rank in zip_longest(*lists) for pair in rank if pair]
+    featured = [pair for rank in islice(zip_longest(*lists), _FEATURED_CARDS) for pair in rank if pair]
     templates = _templates()
     name = Path(facts.source).name or "Loop closure report"
     body = templates.get_template("body.html").render(

@@ -49,6 +49,7 @@ def advice_for(reason: Reason | str, config: Config) -> str:
         f"`recognition.strictness` (now {config.recognition.strictness:g}) accepts more loops, and risks false ones."
     )
     twins = "If the pictures show two places that look alike, the refusal was right."
+    unchecked = "`odometry.check: false` shows what the images alone find."
     advice: dict[Reason | str, str] = {
         Reason.FEW_FEATURES: "Check the exposure and focus, turn more slowly, and see that nothing covers the lens.",
         Reason.NO_CANDIDATE: same_way + other_light,
@@ -62,12 +63,12 @@ def advice_for(reason: Reason | str, config: Config) -> str:
         Reason.UNCONFIRMED: longer,
         Reason.AMBIGUOUS: "Go on until something unique is in view, or put up a distinct picture in each of the places "
         "that look alike.",
-        Reason.DRIFT: f"{twins} If they show one place, check the odometry's unit, axes and frame (`--body-frame`). "
-        f"For odometry that really drifts so far, raise `odometry.drift` (now {config.odometry.drift:g}) or "
-        f"`odometry.turn_drift` (now {config.odometry.turn_drift:g}). `--odometry none` shows what the images find.",
+        Reason.DRIFT: f"{twins} If they show one place, check the odometry's unit, axes and frame (`--body-frame`), "
+        "and that the covariance in its messages is honest. If it really drifts so far, raise `odometry.drift` "
+        f"(now {config.odometry.drift:g}) and `odometry.turn_drift` (now {config.odometry.turn_drift:g}). {unchecked}",
         Reason.TILT: f"{twins} If they show one place, check the camera's mount and `odometry.up_axis` "
         f"(now {config.odometry.up_axis}). Without an IMU, turn `odometry.gravity_aligned` off.",
         Reason.INCONSISTENT: f"{twins} If they show one place, look for a jump in the odometry or a wrong loop just "
-        "before, and check the calibration. `--odometry none` shows what the images find.",
+        f"before, and check the calibration. {unchecked}",
     }
     return advice.get(reason, "")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -55,6 +55,19 @@ def revisits_of(table: KeyframeTable) -> list[ReturnVisit]:
         parts = _parts(table, ends[group])
         revisits.append(ReturnVisit(rows, parts, len(group), RowPair(*strongest), reasons.most_common()))
     return revisits
+
+
+def expected_matches(table: KeyframeTable, revisits: list[ReturnVisit]) -> np.ndarray:
+    """For each keyframe in a gap of a revisit, the row that the loops around it point to. For any other, -1."""
+    expected = np.full(len(table.own), -1)
+    for revisit in revisits:
+        ends = [(row, table.rows[loop.match]) for row in revisit.rows for loop in table.own[row].loops[:1]]
+        for (first, start), (last, end) in pairwise(ends):
+            is_one_route = table.names[start][0] == table.names[end][0] and abs(end - start) <= _PACE * (last - first)
+            for row in range(first + 1, last):
+                share = (row - first) / (last - first)
+                expected[row] = start + round((share if is_one_route else round(share)) * (end - start))
+    return expected
 
 
 def _continues(before: np.ndarray, after: np.ndarray) -> bool:

@@ -23,8 +23,9 @@ class Suspicion(IntEnum):
     NONE = 0
     DOUBTFUL = 1  # The images suggested a place, but not surely enough.
     MISSED = 2  # The poses return to an earlier place.
-    BLIND = 3  # The images have too few features.
-    REFUSED = 4  # The images matched, and odometry ruled it out.
+    GAP = 3  # The loops before and after it follow one route.
+    BLIND = 4  # The images have too few features.
+    REFUSED = 5  # The images matched, and odometry ruled it out.
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,11 @@ class LooplessStretch:
     example: RowPair
 
 
-def stretches_of(table: KeyframeTable, returns_to: np.ndarray) -> list[LooplessStretch]:
-    """`returns_to` has the row that each keyframe's pose returns to, or -1. Short gaps between loops are left out."""
+def stretches_of(table: KeyframeTable, by_pose: np.ndarray, by_loops: np.ndarray) -> list[LooplessStretch]:
+    """Short gaps between loops are left out.
+
+    `by_pose` has the row that each keyframe returns to by its pose, and `by_loops` by the loops around it; or -1.
+    """
     reasons = [keyframe.reason for keyframe in table.own]
 
     def having(*wanted: Reason) -> np.ndarray:
@@ -52,7 +56,8 @@ def stretches_of(table: KeyframeTable, returns_to: np.ndarray) -> list[LooplessS
     marks = {
         Suspicion.NONE: ~has_loop,
         Suspicion.DOUBTFUL: having(Reason.UNCONFIRMED, Reason.AMBIGUOUS),
-        Suspicion.MISSED: (returns_to >= 0) & ~near_a_loop,
+        Suspicion.MISSED: (by_pose >= 0) & ~near_a_loop,
+        Suspicion.GAP: by_loops >= 0,
         Suspicion.BLIND: having(Reason.FEW_FEATURES),
         Suspicion.REFUSED: having(*BY_ODOMETRY),
     }
@@ -70,7 +75,7 @@ def stretches_of(table: KeyframeTable, returns_to: np.ndarray) -> list[LooplessS
                     len(marked),
                     _leading([reasons[row] for row in marked]),
                     Counter(reasons[row] for row in rows).most_common(),
-                    _example(table, suspicion, marked, returns_to),
+                    _example(table, suspicion, marked, by_loops if suspicion is Suspicion.GAP else by_pose),
                 )
             )
     return stretches
@@ -103,7 +108,7 @@ def _leading(reasons: list[Reason]) -> Reason:
 
 def _example(table: KeyframeTable, suspicion: Suspicion, marked: list[int], returns_to: np.ndarray) -> RowPair:
     middle = marked[len(marked) // 2]
-    if suspicion is Suspicion.MISSED and (match := int(returns_to[middle])) >= 0:
+    if suspicion in (Suspicion.MISSED, Suspicion.GAP) and (match := int(returns_to[middle])) >= 0:
         return next((pair for pair in table.pairs(middle) if pair.match == match), RowPair(middle, match))
     if suspicion in (Suspicion.DOUBTFUL, Suspicion.REFUSED):
         best = [(table.own[row].pairs[0].likelihood, row) for row in marked if table.own[row].pairs]

@@ -14,7 +14,6 @@ _LEAVING = 2  # The camera has left a place beyond this many times its radius or
 class PoseReturns:
     """For poses at rising frame positions, where a place reaches `radius` metres and `angle` degrees.
 
-    The default radius follows the size of the scene: a desk's places are smaller than a town's.
     `returns_from[i]` is the first position at which being in pose i's place counts as a return: the camera has left
     it, and more than `gap` frames have passed. `earlier[i]` is the index of the nearest pose to which pose i returns,
     or -1. With `stored`, only so many poses, the first, can be returned to.
@@ -31,8 +30,7 @@ class PoseReturns:
     ) -> None:
         positions = np.array(positions, np.int64)
         points, rotations = np.array(poses[:, :3, 3], float), np.array(poses[:, :3, :3].reshape(-1, 9), float)
-        extent = np.linalg.norm(np.ptp(points, axis=0))
-        self.radius = radius = radius or float(f"{np.clip(_RADIUS_PER_EXTENT * extent, *_RADIUS_LIMITS):.2g}")
+        self.radius = radius = radius or default_radius(points)
         self.angle = angle = angle or _ANGLE
         self.chord = _chord(angle)
         left = np.empty(len(poses), np.int64)
@@ -47,6 +45,12 @@ class PoseReturns:
         ends = ends if stored is None else np.minimum(ends, stored)
         limits = float(radius), self.chord
         _returns(points, rotations, _path(points), positions, self.returns_from, ends, *limits, self.earlier)
+
+
+def default_radius(points: np.ndarray) -> float:
+    """It follows the size of the scene: a desk's places are smaller than a town's."""
+    extent = np.linalg.norm(np.ptp(points, axis=0))
+    return float(f"{np.clip(_RADIUS_PER_EXTENT * extent, *_RADIUS_LIMITS):.2g}")
 
 
 def _chord(degrees: float) -> float:

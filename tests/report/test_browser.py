@@ -166,7 +166,7 @@ def test_after_a_stop_the_axes_are_still_in_frames(visit, tmp_path):
     ids = [*range(100), *range(900, 1000)]
     write(tmp_path / "report.html", results_with(ids, {id: id - 900 for id in range(900, 1000)}))
     page = visit(tmp_path / "report.html")
-    assert page.is_visible("#stop-key")
+    assert page.is_visible("#timeline .stop-key")
     for plot, axis, margins in (("timeline", 0, (50, 8)), ("matrix", 1, (4, 20))):
         length = layer(page, plot, 0).shape[1 - axis] - sum(margins)
         shares = (loop_pixels(page, plot)[:, axis] - margins[0]) / length

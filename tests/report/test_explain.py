@@ -48,7 +48,7 @@ def test_nothing_fails_in_a_loop_that_later_keyframes_confirmed(demo_output, tmp
     rows = rows_of(folder / "keyframes.csv")
     row = next(row for row in reversed(rows) if row["reason"] == "accepted")
     # A match that shares no view, so that the lone pair falls short too.
-    row.update(match="30", checks=json.dumps([["evidence", 2, 8], ["pose: matches", 5, 12]]))
+    row.update(match="30", checks=json.dumps([["evidence", 2, 8]]), pose_checks=json.dumps([["pose: matches", 5, 12]]))
     with (folder / "keyframes.csv").open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(row))
         writer.writeheader()

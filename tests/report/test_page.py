@@ -64,7 +64,7 @@ def test_the_first_screen_gives_the_part_that_was_read(lap_folder, tmp_path):
         (True, True, "no loop", "No loop was found"),
         (True, False, None, "Without a calibration"),
         (True, True, PoseKind.DIRECTION, "No loop has a translation"),
-        (True, True, PoseKind.METRIC, "agree with the odometry"),
+        (True, True, PoseKind.METRIC, "moved no keyframe"),
     ],
 )
 def test_an_unchanged_trajectory_is_not_called_corrected(has_odometry, has_camera, kind, why, laps, path):
@@ -125,6 +125,20 @@ def test_a_return_of_the_poses_without_a_loop_is_a_missed_revisit(laps, path):
     ((query, match),) = page.pairs("stretches")
     assert np.linalg.norm(laps.poses[query, :3, 3] - laps.poses[match, :3, 3]) < 1
     assert page.pairs("misses") == [(120, 40), (60, 2)]
+
+
+def test_the_next_corridor_of_a_large_building_is_no_missed_revisit(path):
+    odometry = np.concatenate([straight(200)] * 3)
+    odometry[200:, 1, 3] = np.repeat([0.3, 5], 200)
+    page = write(path, results_with(range(600), {id: id - 200 for id in range(200, 400)}), odometry=odometry)
+    assert "none missed" in page.texts[None] and "within 1 m" in page.texts["stretches"]
+
+
+def test_a_gap_in_a_revisit_is_not_called_new_ground(path):
+    loops = {id: id - 100 for id in (*range(100, 110), *range(131, 140))}
+    page = write(path, results_with(range(140), loops, {115: (15, Reason.WEAK, 2.0), 60: (2, Reason.WEAK, 9.0)}))
+    assert "1 revisitwith 1 gap" in page.texts[None] and "110\u2013130 Gap in a revisit" in page.texts["stretches"]
+    assert page.pairs("stretches") == [(120, 20)] and page.pairs("misses") == [(115, 15), (60, 2)]
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)
@@ -231,6 +245,6 @@ def test_every_reason_has_words_and_advice_that_names_real_settings():
     known |= {f"{section}.{name}" for section, values in Config().model_dump().items() for name in values}
     for reason in set(Reason) - {Reason.ACCEPTED}:
         advice = advice_for(reason, Config())
-        assert advice and set(re.findall(r"`([^` ]+)[^`]*`", advice)) <= known
+        assert advice and set(re.findall(r"`([^` :]+)[^`]*`", advice)) <= known
     tried = Config.load("day-night").updated(selection={"every_frame": True})
     assert "--" not in advice_for(Reason.WEAK, tried)

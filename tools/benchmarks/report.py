@@ -4,13 +4,14 @@ import argparse
 import shutil
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 from loopclosure import LoopDetector, synthetic
 from loopclosure.report import RunFacts, RunReport
@@ -18,28 +19,14 @@ from loopclosure.results import Place
 from tools.benchmarks.yardstick import orb_seconds
 
 CHROMIUM_FLAGS = "--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"
-_ACTIONS = {
-    "next keyframe": lambda page, _: page.keyboard.press("ArrowRight"),
-    "next loop": lambda page, _: page.keyboard.press("n"),
-    "go to a number": lambda page, turn: page.keyboard.type(f"g{997 * turn}\n"),
-    **{
-        f"pick on the {plot}": lambda page, turn, plot=plot: page.click(
-            f"#{plot}-plot", position={"x": 60 + 20 * turn, "y": 40 + 5 * turn}
-        )
-        for plot in ("trajectory", "matrix", "timeline")
-    },
-    **{
-        f"zoom the {plot}": lambda page, turn, plot=plot: page.press(f"#{plot}-plot", "+-"[turn // 5 % 2])
-        for plot in ("trajectory", "matrix", "timeline")
-    },
-}
+_PLOTS = "trajectory", "matrix", "timeline"
 # From each key or click to the end of the frame that shows its effect.
 _STOPWATCH = """() => {
   window.delays = [];
   for (const type of ["keydown", "click"]) addEventListener(type, (event) => requestAnimationFrame(
     () => setTimeout(() => delays.push(performance.now() - event.timeStamp))), true);
 }"""
-_SHARED = "session", "read_only", "config", "rig", "vocabulary", "compare"
+_SHARED = "session", "read_only", "config", "rig", "diagnoses", "vocabulary", "compare"
 
 
 def write_long_report(
@@ -75,19 +62,41 @@ def write_long_report(
         return collected - start, time.thread_time() - collected
 
 
-def response_times(path: Path) -> dict[str, list[float]]:
-    """Milliseconds that Chromium takes to open a report, and to show the effect of each action."""
+def actions_on(page: Page) -> Iterator[tuple[str, Callable[[int], None]]]:
+    """Each takes the number of its turn."""
+    yield "next keyframe", lambda _: page.keyboard.press("ArrowRight")
+    yield "next loop", lambda _: page.keyboard.press("n")
+    yield "go to a number", lambda turn: [page.keyboard.press("g"), page.keyboard.type(f"{997 * turn}\n")]
+    for plot in _PLOTS:
+        box = page.locator(f"#{plot}-plot").bounding_box()
+        yield f"pick on the {plot}", lambda turn, box=box: page.mouse.click(box["x"] + 60 + 20 * turn, box["y"] + 50)
+        yield f"zoom the {plot}", lambda turn: page.keyboard.press("+-"[turn // 5])
+
+
+def response_times(path: Path) -> dict[str, list[tuple[float, float]]]:
+    """The milliseconds that Chromium takes to show each action's effect: of its renderer's CPU, and by the clock."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         page.goto(path.as_uri())
-        times = {"open": [page.evaluate("performance.now()")]}
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable")
+
+        def cpu() -> float:
+            metrics = tools.send("Performance.getMetrics")["metrics"]
+            return 1000 * next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
+
+        opened = page.evaluate("new Promise(requestAnimationFrame).then(() => performance.now())")
+        page.wait_for_timeout(2000)
+        times = {"open": [(cpu(), opened)]}
         page.evaluate(_STOPWATCH)
-        for name, act in _ACTIONS.items():
+        for name, act in actions_on(page):
             for turn in range(10):
-                act(page, turn)
+                before = cpu()
+                act(turn)
                 page.wait_for_timeout(150)
-                times.setdefault(name, []).append(max(page.evaluate("delays.splice(0)"), default=np.inf))
+                spent = cpu() - before
+                times.setdefault(name, []).append((spent, max(page.evaluate("delays.splice(0)"), default=np.inf)))
         return times
 
 
@@ -108,9 +117,10 @@ def main() -> None:
                 f"{keyframes:9}  {1000 * each:24.2f} ({each / orb_seconds(images[:30]):.2f})"
                 f"  {writing:10.2f}  {path.stat().st_size / 1e6:8.1f}"
             )
-        print("\nin Chromium, ms            median   worst")
+        print("\nin Chromium, ms           CPU: median   worst   clock: median   worst")
         for name, times in response_times(path.absolute()).items():
-            print(f"{name:25}{np.median(times):8.0f}{max(times):8.0f}")
+            (cpu, clock), (most_cpu, most_clock) = np.median(times, axis=0), np.max(times, axis=0)
+            print(f"{name:25}{cpu:12.0f}{most_cpu:8.0f}{clock:16.0f}{most_clock:8.0f}")
 
 
 if __name__ == "__main__":

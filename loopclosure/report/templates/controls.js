@@ -73,6 +73,7 @@ byId("frame-number").addEventListener("keydown", ({ key, target }) => key === "E
 byId("fold").addEventListener("click", () => unfold(byId("fold").getAttribute("aria-expanded") === "false"));
 addEventListener("hashchange", selectFromAddress);
 
+for (const key of document.querySelectorAll(".stop-key")) key.hidden = !stops.length;
 const swatch = (label) => Object.assign(element("i", {}), { style: `background: ${labelColours.get(label)}` });
 byId("place-key").append(run.places.length ? "Places:" : "", ...[...labelColours.keys()].map((label) => element("span", {}, swatch(label), label || "no label")));
 for (const card of document.querySelectorAll(".place")) card.querySelector("i").replaceWith(swatch(run.places[card.dataset.place][0]));

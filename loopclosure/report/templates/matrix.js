@@ -49,6 +49,9 @@ class MatrixPlot extends Plot {
     }
     this.clip(pen);
     if (run.matrix.columns.length) this.drawShading(pen);
+    pen.fillStyle = colour("rule");
+    for (const [from, to] of this.across.stops()) pen.fillRect(this.x(from), this.top, this.x(to) - this.x(from), this.height);
+    for (const [from, to] of this.down.stops()) pen.fillRect(this.left, this.y(from), this.width, this.y(to) - this.y(from));
     pen.fillStyle = colour("soft");
     for (const { from } of bands.slice(1)) pen.fillRect(this.x(from) - 0.5, this.top, 1, this.height);
     const size = clamp(this.height * this.zoom / (ownSession.end - ownSession.start), 3, 8);

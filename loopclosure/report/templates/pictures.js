@@ -56,17 +56,27 @@ function showPictures(box, query, match) {
   return encoded ? atob(encoded).length / 8 : 0;
 }
 
+/** Any picture of a place will do, so a neighbour in the same place is shown as itself. */
+function fillCard(box) {
+  const [query, match] = pairNamedBy(box.dataset), shown = pictureRow(query);
+  if (box.matches(".single") && shown !== null && placeAt[shown] === placeAt[query]) {
+    box.dataset.query = shown;
+    box.ariaLabel = `Select frame ${run.frames[shown]}`;
+  }
+  showPictures(box, Number(box.dataset.query), match);
+}
+
 const pairNamedBy = ({ query, match }) => [Number(query), match === undefined ? null : Number(match)];
 
 // Those that are folded away wait until they are unfolded and near the screen.
 const unfilled = new IntersectionObserver((entries) => {
   for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
     unfilled.unobserve(target);
-    showPictures(target, ...pairNamedBy(target.dataset));
+    fillCard(target);
   }
 }, { rootMargin: "600px" });
 for (const box of document.querySelectorAll("button.pictures")) {
-  if (!box.closest("details")) showPictures(box, ...pairNamedBy(box.dataset));
+  if (!box.closest("details")) fillCard(box);
 }
 for (const folded of document.querySelectorAll("details")) {
   const watch = () => folded.querySelectorAll("button.pictures").forEach((box) => unfilled.observe(box));

@@ -32,6 +32,12 @@ class FrameAxis {
 
   end(row) { return this.at(row, endOf(row)); }
 
+  /** The shares between which each of the run's stops lies. */
+  stops() {
+    const rows = this.bands.some(({ session }) => session === ownSession) ? stops : [];
+    return rows.map((row) => [this.at(row, starts[row] + usualStep), this.end(row)]);
+  }
+
   rowAt(share) {
     const band = this.bands.findLast(({ from }) => from <= share) ?? this.bands[0];
     return rowAt(band.session, band.session.start + (share - band.from) / band.perFrame);

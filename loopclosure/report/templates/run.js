@@ -32,6 +32,10 @@ const frameName = (row) => run.frames[row] + (row < ownCount ? "" : ` of session
 // Where each row begins on its session's axis. It lasts until the next one does, so a stop is wide.
 const starts = run.frames.map((frame, row) => (sessionOf(row).byFrame ? Number(frame) : row - sessionOf(row).first));
 const endOf = (row) => (row + 1 < sessionOf(row).stop ? starts[row + 1] : sessionOf(row).end);
+// A keyframe that lasts many usual steps is a stop, and the charts leave those frames empty.
+const STOP_STEPS = 8;
+const usualStep = run.reasons.map((_, row) => endOf(row) - starts[row]).sort((a, b) => a - b)[ownCount >> 1];
+const stops = run.reasons.flatMap((_, row) => (endOf(row) - starts[row] > STOP_STEPS * usualStep ? [row] : []));
 const rowAt = (session, position) => lastAtMost(session.first, session.stop, (row) => starts[row], position);
 
 /** A keyframe's loops, and then its other candidates. */

@@ -1,7 +1,6 @@
 // The keyframes in order: their places, their outcomes, and how strong each one's best match was.
 
-const STOP_STEPS = 8;  // So many usual steps without a keyframe are drawn as a stop.
-const KINDS = ["none", "loop", "doubtful", "missed", "blind", "refused"];  // Where they share a pixel, the last shows.
+const KINDS = ["none", "loop", "doubtful", "missed", "gap", "blind", "refused"];  // Where they share a pixel, the last shows.
 
 class TimelinePlot extends Plot {
   constructor() {
@@ -9,10 +8,6 @@ class TimelinePlot extends Plot {
     this.axis = new FrameAxis([ownSession]);
     this.placesHeight = run.places.length ? 26 : 0;
     this.box.style.height = `${116 + this.placesHeight}px`;
-    const steps = run.reasons.map((_, row) => endOf(row) - starts[row]);
-    this.usualStep = steps.toSorted((a, b) => a - b)[ownCount >> 1];
-    this.stops = steps.flatMap((step, row) => (step > STOP_STEPS * this.usualStep ? [row] : []));
-    byId("stop-key").hidden = !this.stops.length;
     this.scores = run.pairs.map((pairs) => pairs.find((pair) => pair[1] !== "recent")?.[2]);
     this.topScore = this.scores.reduce((top, score) => Math.max(top, score ?? 0), 10);
     this.runs = [];
@@ -76,8 +71,8 @@ class TimelinePlot extends Plot {
       this.dots(pen, points, kind === "none" ? "ghost" : kind, 2.5);
     }
     pen.fillStyle = colour("card");
-    for (const row of this.stops) {
-      const left = this.x(this.axis.at(row, starts[row] + this.usualStep)), width = this.x(this.axis.end(row)) - left;
+    for (const [from, to] of this.axis.stops()) {
+      const left = this.x(from), width = this.x(to) - left;
       pen.fillRect(left, top, width, 7);
       pen.fillRect(left, top + 9, width, 7);
     }

@@ -2,7 +2,7 @@
 
 class TrajectoryPlot extends Plot {
   constructor() {
-    super("trajectory", [14, 14, 14, 26]);
+    super("trajectory", [14, 16, 14, 40]);
     this.showsOdometry = false;
     const buttons = [...(byId("routes")?.children ?? [])];
     buttons.forEach((button, index) => button.addEventListener("click", () => {
@@ -14,8 +14,11 @@ class TrajectoryPlot extends Plot {
     }));
   }
 
-  /** Pixels for each of the plan's units, before zooming. It is the same across and down. */
-  get fit() { return Math.min(this.width / (run.plan.size[0] || 1), this.height / (run.plan.size[1] || 1), 1); }
+  redraw() {
+    // Pixels for each of the plan's units, before zooming. It is the same across and down.
+    this.fit = Math.min(this.width / (run.plan.size[0] || 1), this.height / (run.plan.size[1] || 1), 1);
+    super.redraw();
+  }
 
   shares(row, odometry = this.showsOdometry) {
     const point = (odometry && row < ownCount ? run.plan.odometry : run.plan.points)[row];
@@ -48,7 +51,7 @@ class TrajectoryPlot extends Plot {
   }
 
   crosses([x, y], [u, v]) {
-    const right = this.width + 28, bottom = this.height + 40;
+    const right = this.width + 28, bottom = this.height + 56;
     return Math.max(x, u) >= 0 && Math.min(x, u) <= right && Math.max(y, v) >= 0 && Math.min(y, v) <= bottom;
   }
 
@@ -87,8 +90,8 @@ class TrajectoryPlot extends Plot {
       Object.assign(pen, { strokeStyle: colour("page"), lineWidth: 4 }).strokeText(...label);
       pen.fillText(...label);
     }
-    const perUnit = this.fit * this.zoom / run.plan.step, length = roundStep(this.width / 4 / perUnit);
-    const y = this.top + this.height + 16;
+    const perUnit = this.fit * this.zoom / run.plan.step, length = roundStep(this.width / 5 / perUnit);
+    const y = this.top + this.height + 24;
     pen.fillRect(this.left, y - 1, length * perUnit, 2);
     pen.textAlign = "left";
     pen.fillText(`${+length.toPrecision(1)} ${run.plan.unit}`, this.left + length * perUnit + 6, y);

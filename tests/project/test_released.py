@@ -76,6 +76,7 @@ def test_every_setting_is_still_taken(release):
 def test_every_command_and_flag_still_exists(release):
     text = "".join(page.read_text(encoding="utf-8") for page in pages(release)).replace("\\\n", " ")
     lines = re.findall(r"(?:^|`)loopclosure ((?:demo|eval|explain|info|map|node|run|scene|vocab) [^#`\n]+)", text, re.M)
+    lines.remove("scene model")  # The name of a format.
     assert len(lines) > 20
     for line in lines:
         command, words = typer.main.get_command(app), line.split()

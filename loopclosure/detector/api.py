@@ -37,8 +37,9 @@ from loopclosure.graph import correction
 from loopclosure.graph.anchoring import Anchor, Placement
 from loopclosure.map import CameraView, KeyframeMap
 from loopclosure.map.attachments import SCENE
+from loopclosure.places import find_place
 from loopclosure.recognition import Description
-from loopclosure.results import Diagnosis, Loop, Place, Reason, Result, Trajectory
+from loopclosure.results import Diagnosis, Loop, MappedPlace, Place, Reason, Result, Trajectory
 from loopclosure.store import Keyframe, Observation, Session
 from loopclosure.verification.match import Match
 from loopclosure.verification.pose.warming import warm_up_poses
@@ -293,6 +294,12 @@ class LoopDetector:
                 return {}
             names = self._store.names()
             return {place: [names[key] for key in keys if key in names] for place, keys in places.members().items()}
+
+    def find_place(self, name: str) -> MappedPlace | None:
+        """The place with this name, or else this scene label, and a pose to drive to. Case matters only if it must."""
+        with self._lock:
+            self._require_ready()
+            return find_place(self._map.places, self._store, name)
 
     def name_place(self, name: str | None, ids: Iterable[int], session: int | None = None) -> None:
         """Name the place of some keyframes, or with None take their name away. Results then carry it."""

@@ -175,6 +175,7 @@ def test_a_diverged_estimate_costs_only_its_own_landmarks_or_pose(short, read):
 def test_the_corners_of_vins_give_its_camera(camera):
     rays = camera.bearings(pixels := np.random.default_rng(0).uniform(0, (640, 480), (100, 2)))
     corners = np.hstack([rays[:, :2] / rays[:, 2:], pixels]).astype(np.float32).astype(float)
+    corners[:3] += [[0.05, 0, 0, 0], [np.nan, 0, 0, 0], [0, 0, 1e30, 0]]
     assert np.abs(fitted_camera(corners, (640, 480)).project(camera.bearings(GRID)) - GRID).max() < 0.2
     assert fitted_camera(corners[:20], (640, 480)) is None
     assert fitted_camera(np.hstack([corners[:, :2], corners[::-1, 2:]]), (640, 480)) is None

@@ -2,14 +2,15 @@
 
 python -m tools.benchmarks SEQUENCES PHOTOGRAPHS... [--only PART...]
 
-SEQUENCES holds kitti00, tum_desk, euroc_stereo and gardens_day. The photographs give large maps their distractors.
+SEQUENCES holds kitti00, tum_desk, euroc_stereo, gardens_day and lip6_outdoor.
+The photographs give large maps their distractors.
 All parts together take about 12 minutes, 8 GB of memory and 7 GB of temporary disk.
 """
 
 import argparse
 from pathlib import Path
 
-from tools.benchmarks import kernels, keyframe, maps, scale, startup
+from tools.benchmarks import kernels, keyframe, maps, replay, scale, startup
 from tools.benchmarks.yardstick import Inputs, in_fresh_process, rows_on_one_thread
 from tools.score_sequences import print_row
 
@@ -19,6 +20,7 @@ PARTS = {
     "kernels": kernels.rows,
     "avx2": keyframe.rows_for_avx2,
     "startup": startup.rows,
+    "cores": replay.rows,
     "scale": scale.rows,
     "million": scale.million,
     "soak": maps.soak,

@@ -1,6 +1,6 @@
 """Speed and memory of replaying a large bag. The times are wall-clock, so they need two idle cores.
 
-python -m tools.benchmarks.replay IMAGE_FOLDER... [--gigabytes 2]
+python -m tools.benchmarks.replay IMAGE_FOLDER... [--frames 3000]
 The bag holds the folders' pictures as 640x480 bgr8, mirrored and inverted on later passes so that few places repeat.
 """
 
@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -24,9 +25,11 @@ import numpy as np
 from loopclosure import KeyframeSelector, LoopDetector
 from loopclosure.sources import open_source
 from loopclosure.sources.images import list_images, read_image
+from tools.benchmarks.yardstick import Inputs, Rows
 
 SIZE = (640, 480)
-ROUNDS = 4
+FRAMES, ROUNDS = 3000, 3
+SEQUENCES = ("kitti00", "gardens_day", "tum_desk", "lip6_outdoor")
 EVERY_FRAME = {"selection": {"every_frame": True}}
 
 
@@ -91,13 +94,33 @@ def child(bag: Path, cores: int) -> None:
     from loopclosure.replay import replay
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    with tempfile.TemporaryDirectory() as out:
+    add, adding = LoopDetector.add, []
+
+    def timed_add(*arguments: Any, **keywords: Any) -> Any:
+        start = time.perf_counter()
+        result = add(*arguments, **keywords)
+        adding.append(time.perf_counter() - start)
+        return result
+
+    with tempfile.TemporaryDirectory() as out, patch.object(LoopDetector, "add", timed_add):
         start = time.perf_counter()
         summary = replay(bag, out, EVERY_FRAME)
         whole = time.perf_counter() - start
     # getrusage would report the parent's peak, if that was higher.
     megabytes = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-    print(json.dumps({"frames": summary.seconds, "whole": whole, "megabytes": megabytes}))
+    print(json.dumps({"frames": summary.seconds, "whole": whole, "adding": sum(adding), "megabytes": megabytes}))
+
+
+def rows(inputs: Inputs) -> Rows:
+    """What is serial bounds the gain: keyframes are added one after another, between the opening and the report."""
+    folders = [inputs.sequences / name / "images" for name in SEQUENCES]
+    with tempfile.TemporaryDirectory() as folder:
+        one, two = on_one_and_two_cores(record(Path(folder), islice(pictures(folders), FRAMES), 10, "ros1"))
+    seconds = f"{one['whole']:.1f} s against {two['whole']:.1f} s"
+    yield "whole run of a raw bag, two cores against one", f"{one['whole'] / two['whole']:.2f} ({seconds})", "1.7"
+    adding, ends = one["adding"] / one["whole"], 1 - one["frames"] / one["whole"]
+    bound = 1 / (ends + max(adding, (1 - ends) / 2))
+    yield "its serial shares: adding; opening and report", f"{adding:.0%}; {ends:.0%}, which allow {bound:.2f}", ""
 
 
 def print_speed_up(source: str, one: dict[str, float], two: dict[str, float]) -> None:
@@ -108,14 +131,14 @@ def print_speed_up(source: str, one: dict[str, float], two: dict[str, float]) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--gigabytes", type=float, default=2)
+    parser.add_argument("--frames", type=int, default=FRAMES)
     parser.add_argument("--container", default="ros1", help="ros1, ros1-lz4, sqlite3, mcap, mcap-storage, ...")
     parser.add_argument("--child", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     if arguments.child:
         return child(arguments.folders[0], arguments.child)
-    frames = int(arguments.gigabytes * 1e9 / (3 * SIZE[0] * SIZE[1]))
+    frames = arguments.frames
     with tempfile.TemporaryDirectory() as folder:
         bag = record(Path(folder), islice(pictures(arguments.folders), frames), 10, arguments.container)
         one, two = on_one_and_two_cores(bag)

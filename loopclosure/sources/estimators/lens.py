@@ -12,7 +12,9 @@ from loopclosure.errors import CalibrationError
 
 _LEAST_CORNERS, _MOST_CORNERS = 60, 600
 _LEAST_SPAN = 0.5  # Of the image's width and height.
-_EXACT, _GOOD_ENOUGH = 0.05, 0.5  # Pixels, as a root mean square.
+_WIDEST = 10  # x/z, at 84 degrees.
+_KEPT_SHARE = 0.9  # VINS undistorts by a few iterations, which may not converge at the image's edge.
+_EXACT, _GOOD_ENOUGH = 0.05, 0.5  # Pixels, for the worst corner that is kept.
 # Each model from fx, fy, cx, cy and its further values, and where the search for those starts.
 _MODELS: list[tuple[Callable[..., Camera], list[float]]] = [
     (lambda fx, fy, cx, cy, *lens: Pinhole(fx, fy, cx, cy, lens), [0.0] * 5),
@@ -40,8 +42,9 @@ def fitted_camera(corners: np.ndarray, size: tuple[int, int]) -> Camera | None:
 
     None while the corners are too few or too close together, or if no model fits them.
     """
-    corners = np.unique(corners[np.isfinite(corners).all(axis=1) & corners[:, :2].any(axis=1)], axis=0)
-    if len(corners) < _LEAST_CORNERS or (np.ptp(corners[:, 2:], axis=0) < _LEAST_SPAN * np.array(size)).any():
+    is_sane = (corners >= (-_WIDEST, -_WIDEST, 0, 0)) & (corners <= (_WIDEST, _WIDEST, *size))
+    corners = np.unique(corners[is_sane.all(axis=1)], axis=0)
+    if len(corners) < _LEAST_CORNERS or (np.ptp(corners, axis=0) < (0.01, 0.01, *_LEAST_SPAN * np.array(size))).any():
         return None
     corners = corners[:: len(corners) // _MOST_CORNERS + 1]
     rays, pixels = np.column_stack([corners[:, :2], np.ones(len(corners))]), corners[:, 2:]
@@ -59,10 +62,14 @@ def fitted_camera(corners: np.ndarray, size: tuple[int, int]) -> Camera | None:
 def _fit(model: Callable[..., Camera], lens: list[float], rays: np.ndarray, pixels: np.ndarray) -> tuple[Camera, float]:
     from scipy.optimize import least_squares
 
-    def errors(values: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(model(*values).project(rays) - pixels).ravel()
+    def errors(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(model(*values).project(rays[kept]) - pixels[kept]).ravel()
 
     plane = model(1, 1, 0, 0, *lens).project(rays)
     (fx, cx), (fy, cy) = (np.polyfit(plane[:, axis], pixels[:, axis], 1) for axis in range(2))
-    camera = model(*least_squares(errors, [fx, fy, cx, cy, *lens], x_scale="jac", max_nfev=50).x)
-    return camera, float(np.sqrt(np.mean((camera.project(rays) - pixels) ** 2)))
+    values, kept = [fx, fy, cx, cy, *lens], np.arange(len(rays))
+    for _ in range(3):
+        values = least_squares(errors, values, x_scale="jac", max_nfev=50, args=(kept,)).x
+        gaps = np.linalg.norm(model(*values).project(rays) - pixels, axis=1)
+        kept = np.argsort(gaps)[: round(_KEPT_SHARE * len(gaps))]
+    return model(*values), float(gaps[kept[-1]])

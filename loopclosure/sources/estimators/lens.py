@@ -13,13 +13,15 @@ from loopclosure.errors import CalibrationError
 _LEAST_CORNERS, _MOST_CORNERS = 60, 600
 _LEAST_SPAN = 0.5  # Of the image's width and height.
 _WIDEST = 10  # x/z, at 84 degrees.
-_KEPT_SHARE = 0.9  # VINS undistorts by a few iterations, which may not converge at the image's edge.
-_EXACT, _GOOD_ENOUGH = 0.05, 0.5  # Pixels, for the worst corner that is kept.
-# Each model from fx, fy, cx, cy and its further values, and where the search for those starts.
-_MODELS: list[tuple[Callable[..., Camera], list[float]]] = [
-    (lambda fx, fy, cx, cy, *lens: Pinhole(fx, fy, cx, cy, lens), [0.0] * 5),
-    (lambda fx, fy, cx, cy, *lens: Fisheye(fx, fy, cx, cy, lens), [0.0] * 4),
-    (lambda fx, fy, cx, cy, xi, *lens: Omni(fx, fy, cx, cy, xi, lens), [1.0] + [0.0] * 4),
+_FITTING, _NEGLIGIBLE = 0.5, 0.005  # Pixels.
+_FITTING_SHARE = 0.9  # VINS undistorts by a few iterations, which may not converge at the image's edge.
+# Each model from fx, fy, cx, cy and its distortion values, and how many of those it has.
+_MODELS: list[tuple[Callable[..., Camera], int]] = [
+    (lambda fx, fy, cx, cy, *lens: Pinhole(fx, fy, cx, cy, lens), 5),
+    (lambda fx, fy, cx, cy, *lens: Fisheye(fx, fy, cx, cy, lens), 4),
+    # The mirror's xi trades off against k1 so closely that a search for both wanders.
+    (lambda fx, fy, cx, cy, *lens: Omni(fx, fy, cx, cy, 1, lens), 4),
+    (lambda fx, fy, cx, cy, *lens: Omni(fx, fy, cx, cy, 2, lens), 4),
 ]
 
 
@@ -48,28 +50,27 @@ def fitted_camera(corners: np.ndarray, size: tuple[int, int]) -> Camera | None:
         return None
     corners = corners[:: len(corners) // _MOST_CORNERS + 1]
     rays, pixels = np.column_stack([corners[:, :2], np.ones(len(corners))]), corners[:, 2:]
-    best, least = None, _GOOD_ENOUGH
-    for model, lens in _MODELS:
+    best, least = None, np.inf
+    for model, count in _MODELS:
         with suppress(CalibrationError, np.linalg.LinAlgError):
-            camera, error = _fit(model, lens, rays, pixels)
-            if error < least:
-                best, least = camera, error
-        if least < _EXACT:
-            break
+            camera = _fit(model, count, rays, pixels)
+            gaps = np.fmin(np.linalg.norm(camera.project(rays) - pixels, axis=1), _FITTING)
+            if np.mean(gaps < _FITTING) >= _FITTING_SHARE and gaps.mean() < least - _NEGLIGIBLE:
+                best, least = camera, gaps.mean()
     return best and best.replace(size=size)
 
 
-def _fit(model: Callable[..., Camera], lens: list[float], rays: np.ndarray, pixels: np.ndarray) -> tuple[Camera, float]:
+def _fit(model: Callable[..., Camera], count: int, rays: np.ndarray, pixels: np.ndarray) -> Camera:
     from scipy.optimize import least_squares
 
     def errors(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
         return np.nan_to_num(model(*values).project(rays[kept]) - pixels[kept]).ravel()
 
-    plane = model(1, 1, 0, 0, *lens).project(rays)
+    plane = model(1, 1, 0, 0).project(rays)
     (fx, cx), (fy, cy) = (np.polyfit(plane[:, axis], pixels[:, axis], 1) for axis in range(2))
-    values, kept = [fx, fy, cx, cy, *lens], np.arange(len(rays))
+    values, kept = [fx, fy, cx, cy, *[0.0] * count], np.arange(len(rays))
     for _ in range(3):
         values = least_squares(errors, values, x_scale="jac", max_nfev=50, args=(kept,)).x
         gaps = np.linalg.norm(model(*values).project(rays) - pixels, axis=1)
-        kept = np.argsort(gaps)[: round(_KEPT_SHARE * len(gaps))]
-    return model(*values), float(gaps[kept[-1]])
+        kept = np.flatnonzero(~(gaps > max(_FITTING, 5 * np.median(gaps))))
+    return model(*values)

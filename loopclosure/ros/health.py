@@ -4,8 +4,9 @@ import logging
 import time
 
 from loopclosure.ros.announcer import Announcer
-from loopclosure.ros.source import IMAGE_KINDS, LiveSource
+from loopclosure.ros.source import LiveSource
 from loopclosure.ros.subscriptions import Subscriptions
+from loopclosure.sources.message_types import IMAGE
 from loopclosure.worker import BackgroundDetector
 
 logger = logging.getLogger(__name__)
@@ -45,7 +46,9 @@ class Health:
         if self._source.waiting_for:
             problem = f"waiting for {self._source.waiting_for}"
             if self._source.intake and not self._counts["frames"]:
-                problem += f" (image topics: {', '.join(self._subscriptions.offered(IMAGE_KINDS)) or 'none'})"
+                problem += f" (image topics: {', '.join(self._subscriptions.offered([IMAGE])) or 'none'})"
+            if not self._counts["frames"]:
+                problem = "; ".join([problem, *self._subscriptions.unread_cameras()])
         elif now - self._last_frame > _SILENCE_SECONDS:
             problem = "no images are arriving"
         if problem and now - self._started > _SILENCE_SECONDS and now >= self._logged.get(problem, now):

@@ -17,7 +17,7 @@ from loopclosure.sources.estimators.estimates import Estimates
 from loopclosure.sources.frame import Packet
 from loopclosure.sources.messages import decode_depth, decode_pixels, frame_of, stamp_of
 from loopclosure.sources.named import NamedFrames, NamedStamp
-from loopclosure.sources.pairing import Companion, Nearest, Pairer
+from loopclosure.sources.pairing import Companion, Nearest, Pairer, Shifted
 from loopclosure.sources.pixels import DepthScale
 from loopclosure.sources.tf import TransformTree, pose_of_message
 
@@ -62,9 +62,10 @@ class Intake:
         self._companions[name] = stream = Nearest(self._tolerance_ns, 3 * self._patience)
         return partial(self._receive, name, stream.push)
 
-    def follow(self, odometry: LiveOdometry) -> None:
+    def follow(self, odometry: LiveOdometry, time_offset_ns: int) -> None:
         self.odometry = odometry
-        self._companions.update(odometry=odometry, drift=odometry.drift)
+        for name, companion in (("odometry", odometry), ("drift", odometry.drift)):
+            self._companions[name] = Shifted(companion, time_offset_ns)
 
     def on_image(self, message: Any) -> None:
         self.received += 1

@@ -1,6 +1,7 @@
 """Live odometry. It follows a bag's rule for mounts, but asks again for each frame, since tf may come late."""
 
 import time
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ class LiveOdometry(CameraOdometry):
 
     def __init__(self, tree: TransformTree, options: SourceConfig, name: str, mount: np.ndarray | None) -> None:
         origin, _, fixed_frame = name.partition(":")
-        self.from_tf, self._root = origin.strip("/") == "tf", fixed_frame.lstrip("/") or None
+        self.from_tf, self._root = origin.rpartition("/")[2] == "tf", fixed_frame.lstrip("/") or None
+        self.tf_topic = origin if self.from_tf and origin != "tf" else "/tf"
         super().__init__(tree, "", options, self.from_tf, self._root)
         self._name, self._stated = name, self.body_frame or ""
         self._camera_T_body = None if mount is None else inverse(mount)
@@ -29,9 +31,15 @@ class LiveOdometry(CameraOdometry):
     def motion_in(self, message: Any) -> tuple[Any, np.ndarray] | None:
         """The odometry's transform in a `TFMessage` that the tree has just taken, and its pose."""
         edge = self.tree.odometry_edge(self.image_frame, self._root) if self.from_tf else None
-        if edge is None or (pose := edge[2].latest) is None:
+        if edge is None or (pose := edge.track.latest) is None:
             return None
-        return next(((one, pose) for one in message.transforms if one.child_frame_id.lstrip("/") == edge[1]), None)
+        own = next((one for one in message.transforms if one.child_frame_id.lstrip("/") == edge.child), None)
+        if own is None or edge.root == edge.parent:
+            return own and (own, pose)
+        if (above := self.tree.lookup(edge.root, edge.parent)) is None:
+            return None
+        header = SimpleNamespace(stamp=own.header.stamp, frame_id=edge.root)
+        return SimpleNamespace(header=header, child_frame_id=own.child_frame_id), above @ pose
 
     def push(self, message: Any, stamp_ns: int | None = None) -> None:
         self._first_arrival = self._first_arrival or time.monotonic()

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from loopclosure.camera import Rig, load_calibration
+from loopclosure.camera import Rig
+from loopclosure.camera.formats import read_calibration
 from loopclosure.config import Config
 from loopclosure.errors import SourceError
 from loopclosure.ros.client import Client
@@ -18,16 +19,17 @@ from loopclosure.ros.odometry import LiveOdometry
 from loopclosure.ros.subscriptions import Subscriptions
 from loopclosure.sources import topics
 from loopclosure.sources.attachments import NONE
-from loopclosure.sources.bags.odometry import POSE_KINDS
-from loopclosure.sources.camera_info import InfoTopic, rig_from_topics
+from loopclosure.sources.camera_info import Sensor, rig_from_topics
 from loopclosure.sources.estimators.estimates import SAMPLED_CLOUDS, Estimates
 from loopclosure.sources.estimators.topics import EstimatorTopics, find_estimator, wanted_topic
 from loopclosure.sources.frame import Packet
+from loopclosure.sources.message_types import IMAGE, INFO, POSE_KINDS, TF
+from loopclosure.sources.pixels import fitted_depth
 from loopclosure.sources.source import Source
 from loopclosure.sources.tf import CAMERA
 
-IMAGE_KINDS = ("Image", "CompressedImage")
 _KEYFRAME_KINDS = ("Header", "TimeReference", "PointStamped", "TransformStamped", *POSE_KINDS)
+_COMPANIONS = ("depth", "right")
 _GRACE_SECONDS = 1.0  # For publishers that start together to be seen together.
 _POLL_SECONDS = 0.05
 
@@ -48,19 +50,23 @@ class LiveSource(Source):
         self._infos: dict[str, Any] = {}
         self._first: list[Packet] = []
         self._topics: dict[str, str] = {}
+        self._info_topics: dict[str, str] = {}
         self.names_keyframes = bool(config.ros.keyframes)
         self.intake: Intake | None = None
         self.waiting_for: str | None = "the kernels to load"
 
     def open(self) -> None:
-        file = self.options.camera if self.options.camera != NONE else None
-        mount = load_calibration(Path(file)).body_T_camera if file else None
+        if self.options.camera not in (None, NONE):  # A bad file is told at once, not when a camera has come.
+            read_calibration(Path(str(self.options.camera)))
         topic = self._client.resolve(self.options.topic) if self.options.topic else self._find_camera()
         if self.options.rectified is None:
             self.options = self.options.model_copy(update={"rectified": topics.is_rectified(topic) or None})
         self._topics["image"] = self.description["topic"] = topic
         self.use("times", "header stamps")
-        scale = self._depth_scale()
+        scale, mount = self._depth_scale(), None
+        if chosen := self._chosen_calibration(topic, None):
+            mount = chosen[0].rig.body_T_camera
+            self._take_time_offset(chosen[0])
         self.intake = intake = Intake(self._config, topic, scale, self._client.now_ns, self._on_motion)
         if self.options.frontend:
             self._subscribe_estimator(intake, mount)
@@ -69,15 +75,17 @@ class LiveSource(Source):
         if estimates := intake.estimates:
             self._wait(f"{estimates.topics.mount} (or a mount in --camera FILE)", lambda: estimates.mount is not None)
         self._wait(f"a readable frame{' that is named as a keyframe' if intake.named else ''}", self._take_first)
-        self._calibrate_from_file()
+        self._calibrate_from_file(topic)
         if estimates:
             self._calibrate_with_estimator(intake, estimates)
         elif self.options.camera is None:
             self._calibrate_from_info(intake)
-            if not self._infos:
-                self.warn(f"nothing publishes {self._info_topics()['image']}, so loops will have no pose")
-        for name in ("depth", "right"):
+            if self._info_topics["image"] not in self._infos:
+                self.warn(f"nothing publishes {self._info_topics['image']}, so loops will have no pose")
+        for name in _COMPANIONS:
             self._wants(name, None)
+        if "depth" in self.streams:
+            self._await_registration(intake)
         self._finish_opening()
         if estimates:
             estimates.equip(self, has_clouds=estimates.topics.landmarks in self._subscriptions.offers)
@@ -110,16 +118,18 @@ class LiveSource(Source):
 
         def has_settled() -> bool:
             nonlocal deadline
-            for topic in set(self._subscriptions.offered(IMAGE_KINDS)) - sampled:
+            for topic in set(self._subscriptions.offered([IMAGE])) - sampled:
                 if not topics.is_estimator_view(topic):
                     sampled.add(topic)
-                    self._subscriptions.want(topic, topic, IMAGE_KINDS, partial(samples.setdefault, topic))
+                    self._subscriptions.want(
+                        topic, topic, [IMAGE], partial(samples.setdefault, topic), is_optional=True
+                    )
             if deadline is None and cameras():
                 deadline = time.monotonic() + _GRACE_SECONDS
             return deadline is not None and time.monotonic() > deadline
 
         def cameras() -> dict[str, Any]:
-            return {topic: sample for topic, sample in dict(samples).items() if not topics.is_depth(topic, sample)}
+            return topics.split_depths(dict(samples))[0]
 
         self._wait("a camera", has_settled)
         for topic in sampled:
@@ -128,26 +138,46 @@ class LiveSource(Source):
 
     def _subscribe(self, intake: Intake, mount: np.ndarray | None) -> None:
         want, resolve = self._subscriptions.want, self._client.resolve
-        for name in ("depth", "right"):
-            if getattr(self.options, name) not in (None, NONE):
-                self._topics[name] = resolve(getattr(self.options, name))
-                self.use(name, self._topics[name])
-                want(name, self._topics[name], IMAGE_KINDS, intake.companion(name))
         if self.options.odometry not in (None, NONE) and not intake.estimates:
             self._subscribe_odometry(intake, str(self.options.odometry), mount)
-        if intake.odometry or "right" in self.streams:
-            for topic, static in (("/tf", False), ("/tf_static", True)):
-                want(topic, resolve(topic), ["TFMessage"], partial(intake.on_tf, static=static))
+        named = {name: getattr(self.options, name) for name in _COMPANIONS}
+        if intake.odometry or set(named.values()) - {None, NONE}:
+            moving = intake.odometry.tf_topic if intake.odometry else "/tf"
+            for topic, static in ((moving, False), (f"{moving}_static", True)):
+                want(topic, resolve(topic), [TF], partial(intake.on_tf, static=static))
         if self._config.ros.keyframes:
             self.description["keyframes"] = topic = resolve(self._config.ros.keyframes)
             want("keyframes", topic, _KEYFRAME_KINDS, intake.on_keyframe)
-        if self.options.camera is None:
-            for topic in self._info_topics().values():
-                want(f"camera info {topic}", topic, ["CameraInfo"], partial(self._infos.__setitem__, topic))
-        want("the camera", self._topics["image"], IMAGE_KINDS, intake.on_image)
+        camera = self._topics["image"]
+        self._wait(f"images on {camera}", lambda: camera in self._subscriptions.offers)
+        companions = {name: resolve(topic) for name, topic in named.items() if topic not in (None, NONE)}
+        for name, topic in (companions or self._companions_within(camera)).items():
+            self._topics[name] = (
+                f"{topic}/{name}" if self._subscriptions.is_part_of(f"{topic}/{name}", topic) else topic
+            )
+            self.use(name, self._topics[name])
+            want(name, self._topics[name], [IMAGE], intake.companion(name))
+        self._info_topics = self._find_info_topics()
+        for name, topic in self._info_topics.items():
+            if self.options.camera is None or name == "depth":
+                want(f"camera info {topic}", topic, [INFO], partial(self._infos.__setitem__, topic))
+        want("the camera", camera, [IMAGE], intake.on_image)
+
+    def _companions_within(self, camera: str) -> dict[str, str]:
+        """The depth or the right image that comes in the camera's own messages; the first of them shows which."""
+        parts = {name: f"{camera}/{name}" for name in _COMPANIONS}
+        if self.options.camera == NONE or not self._subscriptions.is_part_of(parts["depth"], camera):
+            return {}
+        seen: dict[str, Any] = {}
+        for name, topic in (parts | {"image": camera}).items():
+            self._subscriptions.want(topic, topic, [IMAGE], partial(seen.setdefault, name))
+        self._wait(f"images on {camera}", lambda: "image" in seen)
+        for topic in (*parts.values(), camera):
+            self._subscriptions.forget(topic)
+        return {name: topic for name, topic in parts.items() if name in seen and getattr(self.options, name) != NONE}
 
     def _subscribe_odometry(self, intake: Intake, name: str, mount: np.ndarray | None) -> None:
-        intake.follow(odometry := LiveOdometry(intake.tree, self.options, name, mount))
+        intake.follow(odometry := LiveOdometry(intake.tree, self.options, name, mount), self.time_offset_ns)
         if not odometry.from_tf:
             name = self._client.resolve(name)
             self._subscriptions.want("odometry", name, POSE_KINDS, intake.on_odometry)
@@ -193,12 +223,39 @@ class LiveSource(Source):
             if rig := estimates.fitted_rig(self.size):
                 self._calibrate(rig, estimator.landmarks)
 
-    def _info_topics(self) -> dict[str, str]:
-        """The camera's, and the right one's if there is one."""
-        images = {name: topic for name, topic in self._topics.items() if name != "depth"}
-        beside = {name: f"/{topics.namespace(topic)}/camera_info".replace("//", "/") for name, topic in images.items()}
-        beside["image"] = self._config.ros.camera_info or beside["image"]
-        return {name: self._client.resolve(topic) for name, topic in beside.items()}
+    def _find_info_topics(self) -> dict[str, str]:
+        """Of the camera and its companions: beside each, unless one is published below it."""
+        found = {}
+        for name, topic in self._topics.items():
+            choices = topics.info_names(topic)
+            found[name] = next((one for one in choices if one in self._subscriptions.offers), choices[-1])
+        found["image"] = self._config.ros.camera_info or found["image"]
+        return {name: self._client.resolve(one) for name, one in found.items()}
+
+    def _sensor(self, intake: Intake, name: str) -> Sensor:
+        topic = self._info_topics[name]
+        return Sensor(self._topics[name], intake.image_frames.get(name, ""), topic, self._infos.get(topic))
+
+    def _await_registration(self, intake: Intake) -> None:
+        """The depth's `CameraInfo` and tf may come late, so each depth image asks again until they tell."""
+
+        def register(depth: np.ndarray) -> np.ndarray:
+            own, other = self._sensor(intake, "image"), self._sensor(intake, "depth")
+            registration = self._find_registration(own, other, intake.frames_now)
+            if registration:
+                self._register = registration
+            return registration(depth) if registration else fitted_depth(depth, self.size)
+
+        def has_come() -> bool:
+            own, other = self._sensor(intake, "image"), self._sensor(intake, "depth")
+            is_placed = (
+                own.frame == other.frame or intake.frames_now().between_cameras(own.frame, other.frame) is not None
+            )
+            return is_placed and (other.info is not None or other.info_topic not in self._subscriptions.offers)
+
+        deadline = time.monotonic() + _GRACE_SECONDS
+        self._wait("the depth's calibration", lambda: has_come() or time.monotonic() > deadline)
+        self._register = register
 
     def _take_first(self) -> bool:
         assert self.intake
@@ -213,7 +270,8 @@ class LiveSource(Source):
         return bool(self._first)
 
     def _calibrate_from_info(self, intake: Intake) -> None:
-        names, deadline = self._info_topics(), time.monotonic() + _GRACE_SECONDS
+        names = {name: topic for name, topic in self._info_topics.items() if name != "depth"}
+        deadline = time.monotonic() + _GRACE_SECONDS
         is_needed = bool(self._config.ros.camera_info or {"depth", "right"} & self.streams)
 
         def has_come() -> bool:
@@ -221,13 +279,19 @@ class LiveSource(Source):
             return (is_absent and not is_needed) or all(topic in self._infos for topic in names.values())
 
         def rig() -> Rig | None:
-            frames = intake.image_frames
-            infos = {name: InfoTopic(topic, self._infos[topic], frames.get(name, "")) for name, topic in names.items()}
-            return rig_from_topics(infos["image"], infos.get("right"), intake.frames_now, bool(self.options.rectified))
+            left, right = (self._sensor(intake, name) if name in names else None for name in ("image", "right"))
+            assert left
+            return rig_from_topics(left, right, intake.frames_now, bool(self.options.rectified), self.warn)
+
+        def has_baseline() -> bool:
+            """tf is worth waiting for if it alone can give the baseline, or if it is there to check it."""
+            frames = intake.image_frames.get("image", ""), intake.image_frames.get("right", "")
+            is_placed = intake.frames_now().between_cameras(*frames) is not None
+            return len(rig() or names) == len(names) and (is_placed or not self._subscriptions.offered([TF]))
 
         self._wait(f"{' and '.join(names.values())} (or give --camera FILE)", has_come)
         if names["image"] not in self._infos:
             return
         deadline = time.monotonic() + _GRACE_SECONDS
-        self._wait("the baseline in tf", lambda: len(rig() or names) == len(names) or time.monotonic() > deadline)
+        self._wait("the baseline in tf", lambda: len(names) == 1 or has_baseline() or time.monotonic() > deadline)
         self._calibrate_from_topics(rig(), names["image"])

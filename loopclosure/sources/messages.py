@@ -1,13 +1,17 @@
 """`Image` and `CompressedImage` messages, from rosbags, rclpy or rospy alike."""
 
 import struct
+import zlib
+from types import SimpleNamespace
 from typing import Any
 
 import cv2
 import numpy as np
+import zstandard
 
 from loopclosure.errors import SourceError
 from loopclosure.sources.pixels import (
+    MAX_MESSAGE_BYTES,
     USUAL_SCALE,
     DepthScale,
     check_image_size,
@@ -46,8 +50,24 @@ _LAYOUTS: dict[str, tuple[str, int, int | None]] = {
         )
     },
 }
+_JPEG_IN_IMAGE = ("jpeg", "mjpeg", "mjpg")  # Webcam drivers pass it through.
 _PNG = b"\x89PNG"
 _DEPTH_HEADER = struct.Struct("<iff")
+_ZSTD = "zstd"
+# Height, width, byte order, step and the length of the encoding's name, which follows.
+_ZSTD_HEADER = struct.Struct("<IIBII")
+_LONGEST_ENCODING = 64
+
+
+class Converted(SimpleNamespace):
+    """A message of another type, with the fields of the standard one."""
+
+
+class EncodedPicture(Converted):
+    """A picture whose coding ROS does not know. It has a `header` and a `format`."""
+
+    def decode(self, colour: bool) -> np.ndarray:
+        raise NotImplementedError
 
 
 def stamp_of(message: Any) -> int:
@@ -59,15 +79,23 @@ def frame_of(message: Any) -> str:
     return message.header.frame_id.lstrip("/")
 
 
+def is_compressed(message: Any) -> bool:
+    return hasattr(message, "format")
+
+
 def encoding_of(message: Any) -> str:
     """In lower case. For a compressed image it is only what the publisher claims."""
-    return (message.format if hasattr(message, "format") else message.encoding).strip().lower()
+    label = (message.format if is_compressed(message) else message.encoding).strip().lower()
+    return f"{_zstd_encoding(message)}; {_ZSTD}" if label == _ZSTD else label
 
 
 def decode_pixels(message: Any, colour: bool = False) -> np.ndarray:
     """Grey or BGR pixels of their own bit depth."""
+    if isinstance(message, EncodedPicture):
+        return message.decode(colour)
+    message = _without_zstd(message)
     encoding = encoding_of(message)
-    if not hasattr(message, "format"):
+    if not is_compressed(message) and encoding not in _JPEG_IN_IMAGE:
         return _to_bgr(_raw_samples(message, encoding), encoding)
     # "bayer_rggb8; jpeg compressed mono8" was converted before it was compressed, and is a mosaic no more.
     claimed, converted = encoding.partition(";")[0], encoding.partition("compressed")[2].strip()
@@ -78,8 +106,11 @@ def decode_pixels(message: Any, colour: bool = False) -> np.ndarray:
 
 def decode_depth(message: Any, scale: DepthScale = USUAL_SCALE) -> np.ndarray:
     """Metres, 0 where there is no measurement."""
+    if isinstance(message, EncodedPicture):
+        return to_metres(message.decode(colour=False), scale)
+    message = _without_zstd(message)
     encoding = encoding_of(message)
-    if not hasattr(message, "format"):
+    if not is_compressed(message):
         return to_metres(_raw_samples(message, encoding), scale)
     data = bytes(message.data)
     if data.startswith(_PNG) or is_jpeg(data):
@@ -88,11 +119,42 @@ def decode_depth(message: Any, scale: DepthScale = USUAL_SCALE) -> np.ndarray:
         raise SourceError("the compressed depth is cut short")
     _, numerator, offset = _DEPTH_HEADER.unpack_from(data)
     body = data[_DEPTH_HEADER.size :]
-    pixels = decode_picture(body) if body.startswith(_PNG) else _decode_rvl(body)
-    if not encoding.startswith("32fc1"):
-        return to_metres(pixels, scale)
-    with np.errstate(all="ignore"):  # Float depth is stored as quantised inverse depth.
-        return to_metres(np.where(pixels > 0, numerator / (pixels.astype(np.float32) - offset), 0), scale)
+    pixels = decode_picture(body) if body.startswith(_PNG) else decode_rvl_picture(body)
+    return to_metres(from_inverse_depth(pixels, numerator, offset) if encoding.startswith("32fc1") else pixels, scale)
+
+
+def from_inverse_depth(pixels: np.ndarray, numerator: float, offset: float) -> np.ndarray:
+    """Float depth is compressed as quantised inverse depth."""
+    with np.errstate(all="ignore"):
+        return np.where(pixels > 0, numerator / (pixels.astype(np.float32) - offset), 0)
+
+
+def _zstd_encoding(message: Any) -> str:
+    start = bytes(message.data[: _ZSTD_HEADER.size + _LONGEST_ENCODING])
+    length = int.from_bytes(start[_ZSTD_HEADER.size - 4 : _ZSTD_HEADER.size], "little")
+    return start[_ZSTD_HEADER.size :][:length].decode("latin-1").lower()
+
+
+def _without_zstd(message: Any) -> Any:
+    """The raw image in a message of image_transport's zstd plugin, whose first releases compress with gzip."""
+    if not is_compressed(message) or message.format.strip().lower() != _ZSTD:
+        return message
+    data = bytes(message.data)
+    try:
+        height, width, is_bigendian, step, length = _ZSTD_HEADER.unpack_from(data)
+        check_image_size(width, height)
+        if not 0 < step * height <= MAX_MESSAGE_BYTES:
+            raise SourceError(f"{height} rows of {step} bytes are none, or beyond the limit of {MAX_MESSAGE_BYTES:,}")
+        body = data[_ZSTD_HEADER.size + length :]
+        # One byte more reaches the checksum at the end.
+        if body.startswith(zstandard.FRAME_HEADER):
+            pixels = zstandard.ZstdDecompressor().stream_reader(body).read(step * height + 1)
+        else:
+            pixels = zlib.decompressobj(zlib.MAX_WBITS + 32).decompress(body, step * height + 1)
+    except (struct.error, zlib.error, zstandard.ZstdError):
+        raise SourceError("the zstd image is damaged or cut short") from None
+    encoding = _zstd_encoding(message)
+    return Converted(width=width, height=height, step=step, is_bigendian=is_bigendian, encoding=encoding, data=pixels)
 
 
 def _raw_samples(message: Any, encoding: str) -> np.ndarray:
@@ -123,10 +185,10 @@ def _to_bgr(samples: np.ndarray, encoding: str) -> np.ndarray:
         raise SourceError(f"cannot convert {samples.shape[1]}x{samples.shape[0]} pixels of {encoding}") from None
 
 
-def _decode_rvl(body: bytes) -> np.ndarray:
+def decode_rvl_picture(body: bytes) -> np.ndarray:
     from loopclosure.sources.rvl import decode_rvl
 
-    width, height = struct.unpack_from("<II", body)
+    width, height = struct.unpack_from("<II", body.ljust(8, b"\0"))
     check_image_size(width, height)
     pixels = np.zeros(width * height, np.uint16)
     if not decode_rvl(np.frombuffer(body, "<u4", len(body) // 4)[2:].astype(np.int64), pixels):

@@ -43,6 +43,19 @@ class Nearest:
         return message
 
 
+class Shifted:
+    """A companion on another clock, which is `offset_ns` ahead of the images'."""
+
+    def __init__(self, companion: Companion, offset_ns: int) -> None:
+        self._companion, self._offset_ns = companion, offset_ns
+
+    def is_settled(self, stamp_ns: int) -> bool:
+        return self._companion.is_settled(stamp_ns + self._offset_ns)
+
+    def take(self, stamp_ns: int) -> Any:
+        return self._companion.take(stamp_ns + self._offset_ns)
+
+
 class Paired(NamedTuple):
     stamp_ns: int
     image: Any

@@ -14,13 +14,16 @@ from loopclosure.camera.formats import read_calibration
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import CalibrationError, InputError, SourceError
 from loopclosure.sources.attachments import NONE, Attachments
+from loopclosure.sources.camera_info import Sensor
 from loopclosure.sources.findings import Findings
 from loopclosure.sources.fitting import check_fit, misfit
 from loopclosure.sources.frame import Frame, Packet
 from loopclosure.sources.levels import Levels
 from loopclosure.sources.pixels import USUAL_SCALE, DepthScale, fitted_depth, to_image
 from loopclosure.sources.side_by_side import halves, looks_side_by_side
-from loopclosure.sources.tf import CAMERA
+from loopclosure.sources.tf import CAMERA, TransformTree
+
+_Register = Callable[[np.ndarray], np.ndarray]
 
 
 class Source(Findings, ABC):
@@ -45,7 +48,7 @@ class Source(Findings, ABC):
         self.size = (0, 0)
         self.time_offset_ns = 0
         self._is_split, self._looks_split = bool(options.side_by_side), False
-        self._register: Callable[[np.ndarray], np.ndarray] | None = None
+        self._register: _Register | None = None
         self._attached = Attachments(options, self)
         self._levels = Levels()
         self._failed_companions: set[str] = set()
@@ -147,7 +150,17 @@ class Source(Findings, ABC):
         return to_image(pixels, levels=self._levels)
 
     def _fit_depth(self, depth: np.ndarray, image: np.ndarray) -> np.ndarray:
-        return self._register(depth) if self._register else fitted_depth(depth, image.shape[1::-1])
+        return self._in_camera(depth, image.shape[1::-1])
+
+    def _in_camera(self, depth: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+        return self._register(depth) if self._register else fitted_depth(depth, size)
+
+    def _find_registration(self, own: Sensor, depth: Sensor, tree: Callable[[], TransformTree]) -> _Register | None:
+        """None for depth that is registered. Raises `SourceError` for depth from another lens that cannot be placed."""
+        from loopclosure.sources.registration import find_registration
+
+        assert self.camera
+        return find_registration(self.camera[0], self.size, (own, depth), tree, bool(self.options.depth))
 
     def _fit_landmarks(self, landmarks: np.ndarray, image: np.ndarray) -> np.ndarray | None:
         from loopclosure.verification.pose.landmarks import checked_landmarks
@@ -175,8 +188,12 @@ class Source(Findings, ABC):
 
     def _calibrate_from_file(self, stream: str = "", right_stream: str | None = None) -> None:
         """Use the user's calibration, if one was given: of its cameras, those that the streams are named for."""
+        if chosen := self._chosen_calibration(stream, right_stream):
+            self._adopt(*chosen)
+
+    def _chosen_calibration(self, stream: str, right_stream: str | None) -> tuple[Calibration, str] | None:
         if self.options.camera in (None, NONE):
-            return
+            return None
         origin = str(self.options.camera)
         calibration = read_calibration(Path(origin), self.options.rectified, self.size)
         if len(calibration.rig) > 1:
@@ -186,15 +203,20 @@ class Source(Findings, ABC):
             second = calibration.camera_of(right_stream or self.options.right or "")
             calibration = calibration.starting_with(first or 0, second)
             origin += f", camera {first}" if first else ""
-        self._adopt(calibration, origin)
+        return calibration, origin
 
     def _adopt(self, calibration: Calibration, origin: str) -> None:
         for note in calibration.notes:
             self.warn(f"{origin}: {note}")
-        if calibration.time_offsets and calibration.time_offsets[0] and self.options.body_frame != CAMERA:
-            self.time_offset_ns = round(calibration.time_offsets[0] * 1e9)
+        self._take_time_offset(calibration)
+        if self.time_offset_ns:
             origin += f", with odometry taken {self.time_offset_ns / 1e6:+.1f} ms from each stamp"
         self._calibrate(calibration.rig, origin)
+
+    def _take_time_offset(self, calibration: Calibration) -> None:
+        """The camera's own poses, and an estimator's keyframes, already have the images' stamps."""
+        if calibration.time_offsets and self.options.body_frame != CAMERA and not self.options.frontend:
+            self.time_offset_ns = round(calibration.time_offsets[0] * 1e9)
 
     def _calibrate_from_topics(self, rig: Rig | None, topic: str) -> None:
         """Use what `rig_from_topics` gave."""

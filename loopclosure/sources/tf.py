@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,21 @@ from loopclosure.camera.rigid import inverse, pose_from
 from loopclosure.config.recording import SourceConfig
 from loopclosure.sources.drift import DriftTrack
 from loopclosure.sources.messages import frame_of, stamp_of
-from loopclosure.sources.track import PoseTrack
+from loopclosure.sources.track import EdgeTrack, PoseTrack
 
 CAMERA = "camera"
 _BODY_FRAMES = ("base_link", "base_footprint")
 # From optical axes to those of a ROS link: x forward, y left, z up.
 _LINK_T_OPTICAL = pose_from((0, 0, 0), (-0.5, 0.5, -0.5, 0.5))
+
+
+class OdometryEdge(NamedTuple):
+    """A moving transform from `parent` to `child`. Fixed ones may lie between the `root` and its parent."""
+
+    root: str
+    parent: str
+    child: str
+    track: PoseTrack
 
 
 class TransformTree:
@@ -26,29 +35,32 @@ class TransformTree:
         self._options = options or SourceConfig()
         self._parents: dict[str, str] = {}
         self._fixed: dict[str, np.ndarray] = {}
-        self._tracks: dict[str, PoseTrack] = {}
+        self._tracks: dict[str, EdgeTrack] = {}
+        self._robots: dict[str, str] = {}
 
-    def push(self, message: Any, static: bool = False, stamp_ns: int | None = None) -> None:
-        """Take a `TFMessage`. `stamp_ns` stands in for its own stamps."""
+    def push(self, message: Any, static: bool = False, stamp_ns: int | None = None, robot: str = "") -> None:
+        """Take a `TFMessage`. `stamp_ns` stands in for its own stamps.
+
+        Robots may use the same frame names, so a frame stays with the `robot` that gave it first.
+        """
         for edge in message.transforms:
             pose = _pose(edge.transform.translation, edge.transform.rotation)
             child = edge.child_frame_id.lstrip("/")
-            if pose is None:
+            if pose is None or self._robots.setdefault(child, robot) != robot:
                 continue
             self._parents[child] = frame_of(edge)
             if static:
                 self._fixed[child] = pose
             else:
                 if child not in self._tracks:
-                    self._tracks[child] = new_track(self._options)
+                    self._tracks[child] = EdgeTrack(*_limits_ns(self._options))
                 self._tracks[child].add(stamp_of(edge) if stamp_ns is None else stamp_ns, pose)
 
     def rewound(self) -> TransformTree:
         """The same frames with no history, for reading a recording again. Mounts keep their last pose meanwhile."""
         tree = TransformTree(self._options)
-        tree._parents = dict(self._parents)
-        tree._fixed = self._fixed | {name: one.latest for name, one in self._tracks.items() if one.latest is not None}
-        tree._tracks = {name: new_track(self._options) for name in self._tracks}
+        tree._parents, tree._fixed, tree._robots = dict(self._parents), dict(self._fixed), dict(self._robots)
+        tree._tracks = {name: track.rewound() for name, track in self._tracks.items()}
         return tree
 
     def lineage(self, frame: str) -> list[str]:
@@ -68,30 +80,49 @@ class TransformTree:
         """Whether the route between two frames has a transform that is not static."""
         return any(name in self._tracks for side in self.route(origin, frame) or () for name in side)
 
-    def lookup(self, origin: str, frame: str, stamp_ns: int) -> np.ndarray | None:
-        """`origin_T_frame` for two parts of the robot. A joint that is not known at that time keeps its last pose."""
+    def is_settled(self, origin: str, frame: str, stamp_ns: int) -> bool:
+        """Whether every transform between two frames has come for that time."""
+        tracks = (self._tracks.get(name) for side in self.route(origin, frame) or () for name in side)
+        return all(track is None or track.is_fixed(stamp_ns) or track.is_settled(stamp_ns) for track in tracks)
+
+    def lookup(self, origin: str, frame: str, stamp_ns: int | None = None) -> np.ndarray | None:
+        """`origin_T_frame` at a time, or else the latest. None if a transform that moves is not known for that time."""
         if (route := self.route(origin, frame)) is None:
             return None
         poses = [np.eye(4), np.eye(4)]
         for side, names in enumerate(route):
             for name in names:
-                track = self._tracks.get(name)
-                choices = (track.take(stamp_ns), track.latest) if track else ()
-                poses[side] = next(one for one in (*choices, self._fixed.get(name)) if one is not None) @ poses[side]
+                if (track := self._tracks.get(name)) is None:
+                    pose = self._fixed.get(name)
+                else:
+                    pose = track.take(stamp_ns) if stamp_ns is not None and track.has_moved else track.latest
+                if pose is None:
+                    return None
+                poses[side] = pose @ poses[side]
         return inverse(poses[0]) @ poses[1]
 
-    def odometry_edge(self, frame: str, fixed_frame: str | None = None) -> tuple[str, str, PoseTrack] | None:
-        """The parent, child and track of the moving transform that carries `frame` through the world.
+    def between_cameras(self, first: str, second: str) -> np.ndarray | None:
+        """The latest pose of one camera in another's optical frame, by the frames that their images name."""
+        (origin, origin_is_link), (frame, is_link) = self.optical_frame(first), self.optical_frame(second)
+        if (pose := self.lookup(origin, frame)) is None:
+            return None
+        pose = pose @ _LINK_T_OPTICAL if is_link else pose
+        return inverse(_LINK_T_OPTICAL) @ pose if origin_is_link else pose
+
+    def odometry_edge(self, frame: str, fixed_frame: str | None = None) -> OdometryEdge | None:
+        """The transform that carries `frame` through the world: the highest that has moved, or else the busiest.
 
         `odom` is preferred to `map`, whose pose jumps. Other roots could be the robot itself, and must be named.
         """
         frames = self.lineage(frame)
         for word in ("odom", "world", "map") if fixed_frame is None else (fixed_frame,):
             for index, name in enumerate(frames):
-                if word == name or (fixed_frame is None and word in name.lower()):
-                    for child in reversed(frames[:index]):
-                        if child in self._tracks:
-                            return self._parents[child], child, self._tracks[child]
+                chain = [child for child in reversed(frames[:index]) if child in self._tracks]
+                if chain and (word == name or (fixed_frame is None and word in name.lower())):
+                    moved = [child for child in chain if self._tracks[child].has_moved]
+                    child = moved[0] if moved else max(chain, key=lambda child: self._tracks[child].count)
+                    root = name if fixed_frame else self._parents[chain[0]]
+                    return OdometryEdge(root, self._parents[child], child, self._tracks[child])
         return None
 
     def optical_frame(self, image_frame: str) -> tuple[str, bool]:
@@ -105,7 +136,7 @@ class TransformTree:
             return image_frame, False
         # Some robots turn a frame called "link" to optical axes; then its y points down, not sideways.
         body = self.body_frame(image_frame)
-        pose = self.rewound().lookup(body, image_frame, 0) if body else None
+        pose = self.lookup(body, image_frame) if body else None
         return image_frame, pose is None or pose[2, 1] > -0.5
 
     def body_frame(self, frame: str) -> str | None:
@@ -141,20 +172,24 @@ class CameraOdometry:
             self._track.add(stamp_ns, pose)
             self.drift.push(stamp_ns, pose, message)
 
-    def _body(self) -> tuple[str | None, PoseTrack]:
-        if not self._from_tf:
-            return self.body_frame or self.tree.body_frame(self.image_frame), self._track
-        edge = self.tree.odometry_edge(self.image_frame, self._fixed_frame)
-        return edge[1:] if edge else (None, self._track)
+    def _edge(self) -> OdometryEdge | None:
+        if self._from_tf:
+            return self.tree.odometry_edge(self.image_frame, self._fixed_frame)
+        body = self.body_frame or self.tree.body_frame(self.image_frame)
+        return OdometryEdge("", "", body, self._track) if body else None
 
     def is_settled(self, stamp_ns: int) -> bool:
-        return self._body()[1].is_settled(stamp_ns)
+        if (edge := self._edge()) is None:
+            return self._track.is_settled(stamp_ns)
+        optical = self.tree.optical_frame(self.image_frame)[0]
+        return edge.track.is_settled(stamp_ns) and self.tree.is_settled(edge.child, optical, stamp_ns)
 
     def take(self, stamp_ns: int) -> np.ndarray | None:
-        body, track = self._body()
-        pose = track.take(stamp_ns)
-        if pose is None or body is None:
+        edge = self._edge()
+        pose = (edge.track if edge else self._track).take(stamp_ns)
+        if pose is None or edge is None or (above := self.tree.lookup(edge.root, edge.parent)) is None:
             return None
+        pose, body = above @ pose, edge.child
         optical, is_link = self.tree.optical_frame(self.image_frame)
         mount = self.tree.lookup(body, optical, stamp_ns)
         if mount is None:
@@ -163,7 +198,11 @@ class CameraOdometry:
 
 
 def new_track(options: SourceConfig, capacity: int | None = 20_000) -> PoseTrack:
-    return PoseTrack(round(options.tolerance * 1e9), round(options.odometry_gap * 1e9), capacity)
+    return PoseTrack(*_limits_ns(options), capacity)
+
+
+def _limits_ns(options: SourceConfig) -> tuple[int, int]:
+    return round(options.tolerance * 1e9), round(options.odometry_gap * 1e9)
 
 
 def pose_of_message(message: Any) -> np.ndarray | None:

@@ -1,5 +1,7 @@
 """A pose that changes over time."""
 
+from __future__ import annotations
+
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 
@@ -12,7 +14,7 @@ LATEST_ARRIVAL_NS = 500_000_000
 
 
 @dataclass
-class _Stretch:
+class _ClockSpan:
     """Poses in order of time, between two clock resets."""
 
     stamps: list[int] = field(default_factory=list)
@@ -33,54 +35,85 @@ class PoseTrack:
 
     def __init__(self, tolerance_ns: int, gap_ns: int, capacity: int | None = 20_000) -> None:
         self._tolerance_ns, self._gap_ns, self._capacity = tolerance_ns, gap_ns, capacity
-        self._stretches = [_Stretch()]
+        self._spans = [_ClockSpan()]
         self.latest: np.ndarray | None = None
         self._last_asked: int | None = None
         self._times_asked = 0
 
     def add(self, stamp_ns: int, pose: np.ndarray) -> None:
-        stretch = self._stretches[-1]
-        if stretch.stamps and stamp_ns < stretch.stamps[-1] - LATEST_ARRIVAL_NS:
-            self._stretches.append(stretch := _Stretch())
-        index = bisect_right(stretch.stamps, stamp_ns)
-        stretch.stamps.insert(index, stamp_ns)
-        stretch.poses.insert(index, pose)
+        span = self._spans[-1]
+        if span.stamps and stamp_ns < span.stamps[-1] - LATEST_ARRIVAL_NS:
+            self._spans.append(span := _ClockSpan())
+        index = bisect_right(span.stamps, stamp_ns)
+        span.stamps.insert(index, stamp_ns)
+        span.poses.insert(index, pose)
         self.latest = pose
         if self._capacity:
-            del self._stretches[:-2]
-            if len(stretch.stamps) > self._capacity:
-                stretch.drop_first(self._capacity // 2)
+            del self._spans[:-2]
+            if len(span.stamps) > self._capacity:
+                span.drop_first(self._capacity // 2)
 
     def is_settled(self, stamp_ns: int) -> bool:
         """Whether later poses would not change the answer for this stamp."""
-        return any(
-            stretch.covers(stamp_ns) and self._index(stretch, stamp_ns) < len(stretch.stamps)
-            for stretch in self._stretches
-        )
+        return any(span.covers(stamp_ns) and self._index(span, stamp_ns) < len(span.stamps) for span in self._spans)
 
-    def _index(self, stretch: _Stretch, stamp_ns: int) -> int:
+    def _index(self, span: _ClockSpan, stamp_ns: int) -> int:
         """Where the stamp falls. Under a coarse clock, frames of one stamp take the poses of that stamp in turn."""
-        return bisect_left(stretch.stamps, stamp_ns) + self._times_asked * (stamp_ns == self._last_asked)
+        return bisect_left(span.stamps, stamp_ns) + self._times_asked * (stamp_ns == self._last_asked)
 
     def take(self, stamp_ns: int) -> np.ndarray | None:
         """The interpolated pose; across a gap or beyond the ends, only one within the tolerance."""
-        covering = (index for index, one in enumerate(self._stretches) if one.covers(stamp_ns, self._tolerance_ns))
+        covering = (index for index, one in enumerate(self._spans) if one.covers(stamp_ns, self._tolerance_ns))
         if (found := next(covering, None)) is None:
             return None
-        del self._stretches[:found]
-        stretch = self._stretches[0]
-        stamps, poses = stretch.stamps, stretch.poses
+        del self._spans[:found]
+        span = self._spans[0]
+        stamps, poses = span.stamps, span.poses
         last_equal = max(bisect_left(stamps, stamp_ns), bisect_right(stamps, stamp_ns) - 1)
-        after = min(self._index(stretch, stamp_ns), last_equal, len(stamps) - 1)
+        after = min(self._index(span, stamp_ns), last_equal, len(stamps) - 1)
         self._times_asked = self._times_asked * (stamp_ns == self._last_asked) + 1
         self._last_asked = stamp_ns
         before = max(after - 1, 0)
-        span = stamps[after] - stamps[before]
+        gap = stamps[after] - stamps[before]
         pose: np.ndarray | None
-        if stamps[before] < stamp_ns < stamps[after] and span <= self._gap_ns:
-            pose = interpolate(poses[before], poses[after], (stamp_ns - stamps[before]) / span)
+        if stamps[before] < stamp_ns < stamps[after] and gap <= self._gap_ns:
+            pose = interpolate(poses[before], poses[after], (stamp_ns - stamps[before]) / gap)
         else:
             nearest = min((after, before), key=lambda index: abs(stamps[index] - stamp_ns))
             pose = poses[nearest] if abs(stamps[nearest] - stamp_ns) <= self._tolerance_ns else None
-        stretch.drop_first(max(bisect_right(stamps, stamp_ns - LATEST_ARRIVAL_NS) - 1, 0))
+        span.drop_first(max(bisect_right(stamps, stamp_ns - LATEST_ARRIVAL_NS) - 1, 0))
         return pose
+
+
+class EdgeTrack(PoseTrack):
+    """A transform on /tf. It may be the odometry, a joint, or a fixed mount that is only repeated now and then."""
+
+    def __init__(self, tolerance_ns: int, gap_ns: int) -> None:
+        super().__init__(tolerance_ns, gap_ns)
+        self.has_moved = self._is_slow = False
+        self.count = 0
+        self._newest_ns: int | None = None
+
+    def add(self, stamp_ns: int, pose: np.ndarray) -> None:
+        self.has_moved = self.has_moved or (self.latest is not None and not np.array_equal(pose, self.latest))
+        self._is_slow = self._is_slow or self._is_long_after(stamp_ns)
+        self.count, self._newest_ns = self.count + 1, stamp_ns
+        super().add(stamp_ns, pose)
+
+    def _is_long_after(self, stamp_ns: int) -> bool:
+        return self._newest_ns is not None and stamp_ns - self._newest_ns > LATEST_ARRIVAL_NS
+
+    def is_fixed(self, stamp_ns: int) -> bool:
+        """Whether it has never moved, and comes too seldom to be waited for."""
+        return not self.has_moved and (self._is_slow or self._is_long_after(stamp_ns))
+
+    def rewound(self) -> EdgeTrack:
+        """With no history, but with what that has shown."""
+        track = EdgeTrack(self._tolerance_ns, self._gap_ns)
+        track.has_moved, track._is_slow, track.count, track.latest = (
+            self.has_moved,
+            self._is_slow,
+            self.count,
+            self.latest,
+        )
+        return track

@@ -1,6 +1,6 @@
 """Live topics, from a client that delivers each message at once."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from copy import deepcopy
 from dataclasses import replace
 from threading import Event
@@ -16,7 +16,9 @@ from loopclosure.errors import SourceError
 from loopclosure.ros.client import Offer
 from loopclosure.ros.source import LiveSource
 from loopclosure.ros.subscriptions import Subscriptions
+from loopclosure.sources.messages import stamp_of
 from loopclosure.synthetic.bag import BODY_T_CAMERA, DRIFT, write_bag
+from tests.sources import bagging
 
 IMAGE, INFO = "/camera/image_raw", "/camera/camera_info"
 
@@ -120,3 +122,62 @@ def test_an_unreadable_first_frame_is_skipped_and_zero_stamps_become_arrival_tim
     source, frames = listen(messages, camera="none")
     assert [frame.position for frame in frames] == [1, 2, 3] and frames[0].stamp_ns == 5
     assert source.skipped == 1
+
+
+BUILD = bagging.messages_for()
+
+
+def test_video_packets_are_decoded():
+    pictures = [bagging.scenery(number) for number in range(8)]
+    coded = bagging.video_packets(pictures)[3:]
+    source, frames = listen([(IMAGE, BUILD.compressed(n + 1, data, "h264")) for n, data in coded], camera="none")
+    assert (source.skipped, [frame.position for frame in frames]) == (2, [2, 3, 4])
+    assert np.abs(frames[-1].image.astype(int) - pictures[7]).mean() < 3
+
+
+def test_zstd_depth_from_another_lens_is_registered():
+    wide = np.tile(np.arange(1000, 1064, dtype=np.uint16), (48, 1))
+    depth = BUILD.compressed(1, bagging.zstd_transport(BUILD.image(1, wide, "16UC1")), "zstd", "depth_optical")
+    messages = [
+        ("/tf_static", BUILD.tf(0, ("optical", "depth_optical", np.eye(4)))),
+        ("/depth/camera_info", BUILD.info(1, (64, 48), frame="depth_optical")),
+        ("/depth/image_raw/zstd", depth),
+        (INFO, BUILD.info(1, (32, 24))),
+        (IMAGE, BUILD.image(1, bagging.numbered(0))),
+    ]
+    _, (frame,) = listen(messages, depth="/depth/image_raw/zstd")
+    assert np.allclose(frame.depth, wide[12:36, 16:48] / 1000, atol=0.0011)
+
+
+def test_a_robots_own_tf_in_the_old_message_type(recorded):
+    old = BUILD.define("tf/tfMessage", "geometry_msgs/TransformStamped[] transforms")
+    messages = [(topic, one) for topic, one in recorded if topic in (IMAGE, INFO)]
+    edges = [BUILD.tf(stamp_of(one), ("odom", one.header.frame_id, np.eye(4))) for _, one in messages]
+    _, frames = listen([("/robot1/tf", old(edge.transforms)) for edge in edges] + messages, odometry="/robot1/tf")
+    assert [np.allclose(frame.odometry, np.eye(4)) for frame in frames] == [True] * 4
+
+
+def test_an_rgbd_image_brings_its_depth_and_calibration():
+    pictures = BUILD.image(0, bagging.numbered(3)), BUILD.image(0, np.full((24, 32), 2000, np.uint16), "16UC1")
+    message = bagging.rgbd_image(BUILD, 1, *pictures, [BUILD.info(0, (32, 24))] * 2)
+    callbacks, stop = {}, Event()
+    client = SimpleNamespace(
+        resolve=str,
+        now_ns=lambda: 5,
+        offers=lambda: {
+            "/rgbd_image": Offer("rtabmap_msgs/RGBDImage"),
+            "/a/theora": Offer("theora_image_transport/Packet"),
+        },
+        subscribe=lambda topic, _, callback: callbacks.update({topic: callback}) or callbacks.clear,
+    )
+    subscriptions = Subscriptions(client)
+    source = LiveSource(client, subscriptions, Config(source={"topic": "/rgbd_image"}), stop, lambda *_: None)
+    with ThreadPoolExecutor(1) as pool:
+        opening = pool.submit(source.open)
+        while not wait([opening], 0.01).done:
+            subscriptions.refresh()
+            callbacks.get("/rgbd_image", bool)(message)
+        opening.result()
+    frame = next(iter(source))
+    assert (bagging.number_of(frame.image), frame.depth[0, 0], source.camera[0].fx) == (3, 2, 100)
+    assert "theora_image_transport/Packet" in subscriptions.unread_cameras()[0]

@@ -1,14 +1,23 @@
 """Small bags for tests, written by rosbags' and mcap's own writers."""
 
+import contextlib
 import functools
+import gzip
+import sqlite3
 import struct
+from fractions import Fraction
+from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 from mcap import writer as mcap
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
+
+from loopclosure.config.recording import SourceConfig
+from loopclosure.sources import open_source
 
 SECOND = 10**9
 EPOCH = 1_700_000_000 * SECOND
@@ -39,6 +48,12 @@ class Messages:
 
     def new(self, name, *fields):
         return self.store.types[name.replace("/", "/msg/")](*fields)
+
+    def define(self, name, fields):
+        """A type that ROS itself lacks, with ";" between its fields."""
+        fields = fields.replace("builtin_interfaces/Time", "time") if self.ros1 else fields
+        self.store.register(get_types_from_msg(fields.replace(";", "\n"), name.replace("/", "/msg/")))
+        return functools.partial(self.new, name)
 
     def serialise(self, message):
         return (self.store.serialize_ros1 if self.ros1 else self.store.serialize_cdr)(message, message.__msgtype__)
@@ -219,6 +234,62 @@ def cut(path, share):
         (path / "metadata.yaml").unlink(missing_ok=True)
 
 
+def video_packets(pictures, encoder="libx264", reorder=False):
+    """(the picture's number, packet) in the order of decoding, with a key frame every five pictures."""
+    codec = av.CodecContext.create(encoder, "w")
+    codec.height, codec.width = pictures[0].shape
+    codec.pix_fmt, codec.time_base, codec.thread_count = "yuv420p", Fraction(1, 10), 1
+    shared = f"keyint=5:min-keyint=5:scenecut=0:bframes={2 * reorder}:b-adapt=0"
+    codec.options = {
+        "libx264": {"crf": "10", "x264-params": shared},
+        "libx265": {"crf": "10", "preset": "ultrafast", "x265-params": shared + ":log-level=none:pools=none"},
+        "libvpx-vp9": {"g": "5", "lag-in-frames": "0", "deadline": "realtime"},
+    }[encoder]
+    packets = []
+    for number, pixels in enumerate(pictures):
+        frame = av.VideoFrame.from_ndarray(cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR), "bgr24")
+        frame.pts = number
+        packets += codec.encode(frame)
+    return [(packet.pts, bytes(packet)) for packet in (*packets, *codec.encode())]
+
+
+def zstd_transport(image, compress=gzip.compress):
+    """The data of image_transport's zstd plugin for an `Image`."""
+    header = struct.pack("<IIBII", image.height, image.width, image.is_bigendian, image.step, len(image.encoding))
+    return header + image.encoding.encode() + compress(image.data.tobytes())
+
+
+def rgbd_image(build, stamp, image, second, infos):
+    """RTAB-Map's message. Each picture goes into the raw or the compressed field, as its type says."""
+    build.define("rtabmap_msgs/Point2f", "float32 x;float32 y")
+    build.define("rtabmap_msgs/Point3f", "float32 x;float32 y;float32 z")
+    build.define(
+        "rtabmap_msgs/KeyPoint", "Point2f pt;float32 size;float32 angle;float32 response;int32 octave;int32 class_id"
+    )
+    descriptor = build.define(
+        "rtabmap_msgs/GlobalDescriptor", "std_msgs/Header header;int32 type;uint8[] info;uint8[] data"
+    )
+    make = build.define(
+        "rtabmap_msgs/RGBDImage",
+        "std_msgs/Header header;sensor_msgs/CameraInfo rgb_camera_info;sensor_msgs/CameraInfo depth_camera_info;"
+        "sensor_msgs/Image rgb;sensor_msgs/Image depth;sensor_msgs/CompressedImage rgb_compressed;"
+        "sensor_msgs/CompressedImage depth_compressed;KeyPoint[] key_points;Point3f[] points;uint8[] descriptors;"
+        "GlobalDescriptor global_descriptor",
+    )
+    nothing, header = np.zeros(0, np.uint8), build.header(stamp, "optical")
+    no_raw, no_packed = build.new("sensor_msgs/Image", header, 0, 0, "", 0, 0, nothing), build.compressed(0, b"", "")
+    raw = [no_raw if hasattr(one, "format") else one for one in (image, second)]
+    packed = [one if hasattr(one, "format") else no_packed for one in (image, second)]
+    return make(header, *infos, *raw, *packed, [], [], nothing, descriptor(header, 0, nothing, nothing))
+
+
+def forget_definitions(bag):
+    """As ROS 2 Humble writes its sqlite3 bags."""
+    with contextlib.closing(sqlite3.connect(storage_file(bag))) as database:
+        database.execute("DROP TABLE message_definitions")
+    return bag
+
+
 def rvl(depth):
     """The compressedDepth body for 16-bit depth, by the description in Wilson's paper."""
     flat, numbers, previous, at = depth.ravel().tolist(), [], 0, 0
@@ -238,3 +309,23 @@ def rvl(depth):
     )
     words = [int(digits[i : i + 8].ljust(8, "0"), 16) for i in range(0, len(digits), 8)]
     return struct.pack(f"<II{len(words)}I", depth.shape[1], depth.shape[0], *words)
+
+
+def camchain(path, size, cameras=1, shift=0):
+    lens = f"camera_model: pinhole\n  distortion_model: none\n  resolution: {list(size)}"
+    step = "T_cn_cnm1: [[1, 0, 0, -0.1], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]"
+    path.write_text(
+        "".join(
+            f"cam{n}:\n  {lens}\n  intrinsics: [{100 + n}, 100, {size[0] / 2}, {size[1] / 2}]\n  {step}\n"
+            f"  rostopic: /cam{n}/image_raw\n  timeshift_cam_imu: {shift * n}\n"
+            for n in range(cameras)
+        )
+    )
+    return path
+
+
+def read_all(path, **options):
+    """The source, and its frames."""
+    options = {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
+    with open_source(path, SourceConfig(**options)) as source:
+        return source, list(source)

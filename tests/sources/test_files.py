@@ -10,33 +10,9 @@ import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
-from loopclosure.sources import open_source
 from loopclosure.sources.trajectory import read_trajectory
-from tests.sources.bagging import EPOCH, SECOND, number_of, numbered, scenery
-
-
-def frames(path, **options):
-    with open_source(path, SourceConfig(**{key: _plain(value) for key, value in options.items()})) as source:
-        return source, list(source)
-
-
-def _plain(value):
-    return str(value) if hasattr(value, "parent") else value
-
-
-def camchain(path, size, cameras=1, shift=0):
-    lens = f"camera_model: pinhole\n  distortion_model: none\n  resolution: {list(size)}"
-    step = "T_cn_cnm1: [[1, 0, 0, -0.1], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]"
-    path.write_text(
-        "".join(
-            f"cam{n}:\n  {lens}\n  intrinsics: [{100 + n}, 100, {size[0] / 2}, {size[1] / 2}]\n  {step}\n"
-            f"  rostopic: /cam{n}/image_raw\n  timeshift_cam_imu: {shift * n}\n"
-            for n in range(cameras)
-        )
-    )
-    return path
+from tests.sources.bagging import EPOCH, SECOND, camchain, number_of, numbered, read_all, scenery
 
 
 @pytest.mark.parametrize(
@@ -54,7 +30,7 @@ def test_depth_among_the_images_is_their_depth(colour, depth, tmp_path):
         if i != 1:
             cv2.imwrite(folder / depth.format(i), np.where(np.eye(24, 32), 65535, 1000 * (i + 1)).astype(np.uint16))
     for options in ({}, {"depth": folder}):
-        _, found = frames(folder, camera=camchain(tmp_path / "camera.yaml", (32, 24)), **options)
+        _, found = read_all(folder, camera=camchain(tmp_path / "camera.yaml", (32, 24)), **options)
         assert [number_of(frame.image) for frame in found] == [0, 1, 2, 3]
         assert [None if one.depth is None else one.depth[0, :2].round(3).tolist() for one in found] == [
             [0, 1],
@@ -62,7 +38,7 @@ def test_depth_among_the_images_is_their_depth(colour, depth, tmp_path):
             [0, 3],
             [0, 4],
         ]
-    source, found = frames(folder)
+    source, found = read_all(folder)
     assert len(found) == 4
     assert "need a calibration" in source.notes[0]
 
@@ -73,7 +49,7 @@ def test_replicas_own_calibration_and_depth_scale(tmp_path):
     (tmp_path / "cam_params.json").write_text(json.dumps({"camera": camera}))
     cv2.imwrite(folder / "frame000000.jpg", numbered(0))
     cv2.imwrite(folder / "depth000000.png", np.full((24, 32), 13107, np.uint16))
-    assert np.allclose(frames(folder)[1][0].depth, 2)
+    assert np.allclose(read_all(folder)[1][0].depth, 2)
 
 
 def test_the_depth_scale_applies_to_floats_when_it_is_given(tmp_path):
@@ -81,8 +57,8 @@ def test_the_depth_scale_applies_to_floats_when_it_is_given(tmp_path):
         (tmp_path / name).parent.mkdir()
         cv2.imwrite(tmp_path / name, pixels)
     camchain(tmp_path / "camchain.yaml", (32, 24))
-    assert np.allclose(frames(tmp_path)[1][0].depth, 1500)
-    assert np.allclose(frames(tmp_path, depth_scale=1000)[1][0].depth, 1.5)
+    assert np.allclose(read_all(tmp_path)[1][0].depth, 1500)
+    assert np.allclose(read_all(tmp_path, depth_scale=1000)[1][0].depth, 1.5)
 
 
 def test_a_calibration_is_of_the_sensor_however_it_was_held(tmp_path):
@@ -91,11 +67,11 @@ def test_a_calibration_is_of_the_sensor_however_it_was_held(tmp_path):
         exif = Image.Exif()
         exif[274] = orientation
         Image.fromarray(sensor).save(tmp_path / f"{i}.jpg", exif=exif, quality=98)
-    _, calibrated = frames(tmp_path, camera=camchain(tmp_path / "camera.yaml", (64, 48)))
+    _, calibrated = read_all(tmp_path, camera=camchain(tmp_path / "camera.yaml", (64, 48)))
     assert [cv2.absdiff(frame.image, sensor).max() < 8 for frame in calibrated] == [True] * 4
     upright = np.rot90(sensor, -1)
-    assert cv2.absdiff(frames(tmp_path)[1][0].image, upright).max() < 8
-    _, portrait = frames(tmp_path, camera=camchain(tmp_path / "camera.yaml", (48, 64)))
+    assert cv2.absdiff(read_all(tmp_path)[1][0].image, upright).max() < 8
+    _, portrait = read_all(tmp_path, camera=camchain(tmp_path / "camera.yaml", (48, 64)))
     assert cv2.absdiff(portrait[0].image, upright).max() < 8
 
 
@@ -116,48 +92,48 @@ def write_video(path, pictures, milliseconds, rotation=0):
 
 def test_a_phones_video_is_turned_only_without_a_calibration(tmp_path):
     path = write_video(tmp_path / "walk.mp4", [scenery(0, (48, 64))] * 2, (0, 33), rotation=90)
-    assert frames(path)[1][0].image.shape == (64, 48)
-    assert frames(path, camera=camchain(tmp_path / "camera.yaml", (64, 48)))[1][0].image.shape == (48, 64)
+    assert read_all(path)[1][0].image.shape == (64, 48)
+    assert read_all(path, camera=camchain(tmp_path / "camera.yaml", (64, 48)))[1][0].image.shape == (48, 64)
 
 
 def test_a_variable_frame_rate_is_not_a_cut(tmp_path):
     times = np.cumsum([33, 33, 100] * 20)
     path = write_video(tmp_path / "walk.mkv", [scenery(i, (48, 64)) for i in range(60)], times)
     np.savetxt(tmp_path / "times.txt", times)
-    source, found = frames(path, times=tmp_path / "times.txt")
+    source, found = read_all(path, times=tmp_path / "times.txt")
     assert (source.count, len(found), source.partial) == (60, 60, None)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert "ends after" in frames(path)[0].partial
+    assert "ends after" in read_all(path)[0].partial
 
 
 def test_heic_is_named(tmp_path):
     (tmp_path / "IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
     for path in (tmp_path, tmp_path / "IMG_1.HEIC"):
         with pytest.raises(SourceError, match="HEIC picture"):
-            frames(path)
+            read_all(path)
     cv2.imwrite(tmp_path / "IMG_2.png", numbered(2))
-    assert "1 HEIC" in frames(tmp_path)[0].notes[0]
+    assert "1 HEIC" in read_all(tmp_path)[0].notes[0]
     (tmp_path / "IMG_1.HEIC").rename(tmp_path / "IMG_1.jpg")
-    assert "HEIC" in frames(tmp_path)[0].skipped_frames[0][1]
+    assert "HEIC" in read_all(tmp_path)[0].skipped_frames[0][1]
 
 
 def test_two_views_in_one_image(tmp_path):
     wide = scenery(0, (96, 136))
     left, right = wide[:, :128], wide[:, 8:]
     cv2.imwrite(tmp_path / "0.png", np.hstack((left, right)))
-    source, (frame,) = frames(tmp_path, camera=camchain(tmp_path / "pair.yaml", (128, 96), 2))
+    source, (frame,) = read_all(tmp_path, camera=camchain(tmp_path / "pair.yaml", (128, 96), 2))
     assert (len(source.camera), source.notes) == (2, [])
     assert np.array_equal(frame.image, left)
     assert np.array_equal(frame.right, right)
-    assert np.array_equal(frames(tmp_path, side_by_side=True)[1][0].image, left)
+    assert np.array_equal(read_all(tmp_path, side_by_side=True)[1][0].image, left)
     (tmp_path / "K.txt").write_text("100 100 64 48")
-    assert np.array_equal(frames(tmp_path, camera=tmp_path / "K.txt")[1][0].image, left)
-    source, (frame,) = frames(tmp_path)
+    assert np.array_equal(read_all(tmp_path, camera=tmp_path / "K.txt")[1][0].image, left)
+    source, (frame,) = read_all(tmp_path)
     assert frame.image.shape == (96, 256)
     assert "--side-by-side" in source.notes[0]
-    assert not frames(tmp_path, side_by_side=False)[0].notes
+    assert not read_all(tmp_path, side_by_side=False)[0].notes
     cv2.imwrite(tmp_path / "0.png", scenery(1, (96, 256)))
-    assert not frames(tmp_path)[0].notes
+    assert not read_all(tmp_path)[0].notes
 
 
 def test_a_folder_is_read_with_the_camera_that_it_is_named_for(tmp_path):
@@ -165,7 +141,7 @@ def test_a_folder_is_read_with_the_camera_that_it_is_named_for(tmp_path):
     cv2.imwrite(folder / f"{EPOCH}.png", numbered(0))
     (tmp_path / "poses.txt").write_text(f"{EPOCH // SECOND - 1} -1 0 0 0 0 0 1\n{EPOCH // SECOND + 1} 1 0 0 0 0 0 1")
     calibration = camchain(tmp_path / "pair.yaml", (32, 24), 2, shift=0.25)
-    source, (frame,) = frames(folder, camera=calibration, odometry=tmp_path / "poses.txt")
+    source, (frame,) = read_all(folder, camera=calibration, odometry=tmp_path / "poses.txt")
     assert (source.camera[0].fx, frame.stamp_ns, frame.odometry[0, 3]) == (101, EPOCH, 0.25)
 
 

@@ -5,32 +5,32 @@ from __future__ import annotations
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cache
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import zstandard
 
 from loopclosure.errors import SourceError
-from loopclosure.sources.bags.locate import METADATA, bag_files, is_zstd, listed_files, recording_name, storage_for
-from loopclosure.sources.bags.storage import ZSTD_MAGIC, Record, Storage, Topic, check_length, decompress, zstd_reader
-from loopclosure.sources.pixels import MAX_MESSAGE_BYTES
+from loopclosure.sources.bags.deserialising import deserialised, is_readable
+from loopclosure.sources.bags.locate import (
+    METADATA,
+    bag_files,
+    is_zstd,
+    listed_files,
+    part_number,
+    recording_name,
+    storage_for,
+)
+from loopclosure.sources.bags.storage import Record, Storage, Topic, zstd_reader
+from loopclosure.sources.message_types import IMAGE, Stream, streams_of
+from loopclosure.sources.video_packets import VideoStream
 
-# ROS 1's old tf/tfMessage has the same fields as its successor.
-_TYPES = {
-    "Image": "sensor_msgs/msg/Image",
-    "CompressedImage": "sensor_msgs/msg/CompressedImage",
-    "CameraInfo": "sensor_msgs/msg/CameraInfo",
-    "PointCloud": "sensor_msgs/msg/PointCloud",
-    "Odometry": "nav_msgs/msg/Odometry",
-    "PoseStamped": "geometry_msgs/msg/PoseStamped",
-    "PoseWithCovarianceStamped": "geometry_msgs/msg/PoseWithCovarianceStamped",
-    "TFMessage": "tf2_msgs/msg/TFMessage",
-    "tfMessage": "tf2_msgs/msg/TFMessage",
-}
+_PROBED_MESSAGES = 3
 
 
 class Delivery(NamedTuple):
@@ -43,10 +43,13 @@ class Delivery(NamedTuple):
 
 
 class Bag:
+    """`topics` are as recorded. Messages are read by stream: most topics give one of their own name, some several."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.parent if path.name == METADATA else path
         self.files = bag_files(self.path)
         self.topics: dict[str, Topic] = {}
+        self._streams: dict[str, tuple[Topic, Stream]] = {}
         self._storages: list[Storage] = []
         self._cleanup = ExitStack()
         self._losses: list[str] = []
@@ -56,18 +59,27 @@ class Bag:
             self.close()
             raise
 
-    def _open(self) -> None:
+    def _choose_parts(self) -> None:
+        """The metadata tells which recording is meant, but may be missing or list only the first parts."""
         listed = listed_files(self.path) if self.path.is_dir() else []
-        present = {file.name.removesuffix(".zstd"): file for file in self.files}
+        present = {file.name.removesuffix(".zstd") for file in self.files}
         names = [name.removesuffix(".zstd") for name in listed]
         if any(name in present for name in names):
             self._losses += [f"{self.path / name} is missing" for name in names if name not in present]
             ours = {recording_name(Path(name)) for name in names}
             self.files = [file for file in self.files if recording_name(file) in ours]
-        elif len(set(map(recording_name, self.files))) > 1:
+            is_one = True
+        else:
+            is_one = len(set(map(recording_name, self.files))) <= 1
+        numbers = [number for number in map(part_number, self.files) if number is not None]
+        if not is_one or len(set(numbers)) < len(numbers):
             raise SourceError(
                 f"{self.path} holds several bags; name one: {', '.join(file.name for file in self.files)}"
             )
+        self._losses += [f"{self.path} lacks part {one + 1}" for one, later in pairwise(numbers) if later > one + 1]
+
+    def _open(self) -> None:
+        self._choose_parts()
         for file in self.files:
             try:
                 readable = self._readable(file)
@@ -82,6 +94,11 @@ class Bag:
         for part in self._storages:
             for name, topic in part.topics.items():
                 self.topics.setdefault(name, replace(topic, count=0)).count += topic.count
+        for topic in self.topics.values():
+            if topic.count and is_readable(topic):
+                for name, stream in streams_of(topic.name, topic.type).items():
+                    if name == topic.name or name not in self.topics:
+                        self._streams[name] = topic, stream
 
     def _readable(self, file: Path) -> Path:
         """The file, or a temporary copy if it must be unpacked or its write-ahead log applied."""
@@ -115,20 +132,39 @@ class Bag:
         return next(iter(self._losses), None) or next(parts, None)
 
     def of_kind(self, *kinds: str) -> list[str]:
-        """The topics of standard types that have messages, in order of name."""
-        return sorted(name for name, topic in self.topics.items() if topic.kind in kinds and _is_readable(topic))
+        """The streams of those standard kinds whose topics have messages, in order of name."""
+        found = ((name, stream) for name, (_, stream) in sorted(self._streams.items()) if stream.kind in kinds)
+        return [name for name, stream in found if not stream.suffix or self._is_filled(name)]
 
-    def deliveries(self, topic: str, together: Collection[str] = ()) -> Iterator[Delivery]:
-        """One topic's messages, in the order they were written."""
-        time_ns = 0
+    def _is_filled(self, name: str) -> bool:
+        """Whether a topic's first messages hold anything for one of its further streams."""
+        return any(one.message is not None for one in islice(self._converted(name, ()), _PROBED_MESSAGES))
+
+    def topic_of(self, name: str) -> Topic:
+        return self._streams[name][0]
+
+    def unread(self) -> list[Topic]:
+        """The topics that have messages of a type or serialisation that cannot be read."""
+        read = {topic.name for topic, _ in self._streams.values()}
+        return [topic for name, topic in sorted(self.topics.items()) if topic.count and name not in read]
+
+    def deliveries(self, name: str, together: Collection[str] = ()) -> Iterator[Delivery]:
+        """One stream's messages, in the order they were written."""
+        deliveries = (one for one in self._converted(name, together) if one.message is not None)
+        return _with_video_frames(deliveries) if self._streams[name][1].kind == IMAGE else deliveries
+
+    def _converted(self, name: str, together: Collection[str]) -> Iterator[Delivery]:
+        (topic, stream), time_ns = self._streams[name], 0
+        others = [self.topic_of(other).name for other in together]
         for number, part in enumerate(self._storages):
-            for record in part.records(topic, together):
+            for record in part.records(topic.name, others):
                 time_ns = time_ns if record.time_ns is None else record.time_ns
-                yield Delivery(topic, (number, record.place), time_ns, _deserialised(part.topics[topic], record))
+                yield Delivery(name, (number, record.place), time_ns, _message(part.topics[topic.name], stream, record))
             part.release()
 
-    def duration(self, topic: str) -> float | None:
-        """Seconds of record time from a topic's first message to its last; None if the clock ran backwards."""
+    def duration(self, name: str) -> float | None:
+        """Seconds of record time from a stream's first message to its last; None if the clock ran backwards."""
+        topic = self.topic_of(name).name
         parts = [part for part in self._storages if topic in part.topics and part.topics[topic].count]
         first, last = next(parts[0].records(topic, ())).time_ns, parts[-1].last_time(topic)
         return (last - first) / 1e9 if first is not None and last is not None and last > first else None
@@ -158,37 +194,23 @@ class Bag:
                 resets[head.topic] = following.place
 
 
-def _is_readable(topic: Topic) -> bool:
-    package = topic.type.partition("/")[0].replace("tf2_msgs", "tf")
-    standard = _TYPES.get(topic.kind, "").partition("/")[0].replace("tf2_msgs", "tf")
-    return topic.count > 0 and package == standard and topic.serialisation in ("ros1", "cdr")
-
-
-def _deserialised(topic: Topic, record: Record) -> Any:
-    from rosbags.serde import SerdeError
-
-    data = record.data
-    if isinstance(data, SourceError):
-        return data
+def _message(topic: Topic, stream: Stream, record: Record) -> Any:
+    if isinstance(record.data, SourceError):
+        return record.data
     try:
-        if topic.serialisation == "cdr" and data[:4] == ZSTD_MAGIC:
-            size = zstandard.frame_content_size(data)
-            check_length(size, MAX_MESSAGE_BYTES, "message")
-            data = decompress(bytes(data), "zstd", size if size >= 0 else MAX_MESSAGE_BYTES)
-        return _deserialiser(topic.serialisation)(memoryview(data), _TYPES[topic.kind])
+        return stream.convert(deserialised(topic, record.data))
     except SourceError as error:
         return error
-    except (SerdeError, zstandard.ZstdError, IndexError):
-        return SourceError(f"the message is not a whole {topic.kind}")
+    except (AttributeError, TypeError, ValueError, OverflowError):  # The bag's definition is not the usual one.
+        return SourceError(f"the message lacks fields of a {topic.kind}")
 
 
-@cache
-def _deserialiser(serialisation: str) -> Callable[[memoryview, str], Any]:
-    """These types are the same in every distribution, so the bag's own definitions, if any, are not needed."""
-    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-
-    if serialisation == "cdr":
-        return get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
-    store = get_typestore(Stores.ROS1_NOETIC)
-    store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", _TYPES["TFMessage"]))
-    return store.deserialize_ros1
+def _with_video_frames(deliveries: Iterator[Delivery]) -> Iterator[Delivery]:
+    video, held = VideoStream(), deque[Delivery]()
+    for delivery in deliveries:
+        if (ready := video.push(delivery.message)) is not None:
+            held.append(delivery._replace(message=None))
+            while ready:
+                yield held.popleft()._replace(message=ready.pop(0))
+    for message in video.finish():
+        yield held.popleft()._replace(message=message)

@@ -33,7 +33,7 @@ class ChunkedStorage(Storage):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._channels: dict[int, tuple[str, str, str]] = {}
+        self._channels: dict[int, tuple[str, str, str, bytes]] = {}
         self._offsets = array("q")
         self._contents: list[tuple[tuple[int, int], ...]] = []
         self._cache: OrderedDict[int, tuple[int, set[int], dict[int, list[Record]]]] = OrderedDict()
@@ -113,7 +113,7 @@ class ChunkedStorage(Storage):
         return None
 
     def _channels_of(self, topics: Collection[str]) -> set[int]:
-        return {channel for channel, (name, _, _) in self._channels.items() if name in topics}
+        return {channel for channel, (name, *_) in self._channels.items() if name in topics}
 
     def _chunk(self, offset: int, wanted: set[int], kept: int = 1) -> dict[int, list[Record]]:
         """Topics that are read side by side mostly share their chunks, so the last few are kept."""

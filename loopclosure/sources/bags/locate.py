@@ -14,6 +14,8 @@ METADATA = "metadata.yaml"
 _SUFFIX = re.compile(r"(\.bag(\.active)?|(\.mcap|\.db3)(\.zstd?)?)$", re.IGNORECASE)
 # `rosbag record --split` puts each part's own date before its number.
 _PART = re.compile(r"(_?\d{4}(-\d\d){5})?[_-]\d+$")
+# Newer rosbag2 puts the number first, and each part's own date last.
+_NUMBER_FIRST = re.compile(r"(\d+)_(.*)_\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d")
 _STORAGES: dict[bytes, type[Storage]] = {
     ros1.MAGIC: ros1.Ros1Storage,
     mcap.MAGIC: mcap.McapStorage,
@@ -56,7 +58,15 @@ def bag_files(path: Path) -> list[Path]:
 
 def recording_name(file: Path) -> str:
     """What the parts of one split recording have in common."""
-    return _PART.sub("", _SUFFIX.sub("", file.name)) + "".join(re.findall(r"\.(?:bag|mcap|db3)", file.name)[-1:])
+    stem = _SUFFIX.sub("", file.name)
+    name = parts[2] if (parts := _NUMBER_FIRST.fullmatch(stem)) else _PART.sub("", stem)
+    return name + "".join(re.findall(r"\.(?:bag|mcap|db3)", file.name)[-1:])
+
+
+def part_number(file: Path) -> int | None:
+    """Of a rosbag2 part that is named number first. Only those are sure to count up by one."""
+    parts = _NUMBER_FIRST.fullmatch(_SUFFIX.sub("", file.name))
+    return int(parts[1]) if parts else None
 
 
 def listed_files(folder: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""The MCAP format, with the ros2 or the ros1 profile."""
+"""The MCAP format, with any profile."""
 
 import struct
 import zlib
@@ -24,7 +24,7 @@ _RUN_BYTES = 2**20
 
 class McapStorage(ChunkedStorage):
     def __init__(self, path: Path) -> None:
-        self._schemas: dict[int, str] = {}
+        self._schemas: dict[int, tuple[str, bytes]] = {}
         super().__init__(path)
 
     def _scan(self, file: BinaryIO) -> Iterator[tuple[int, dict[int, int]]]:
@@ -66,14 +66,12 @@ class McapStorage(ChunkedStorage):
     def _register(self, operation: int, record: bytes) -> None:
         number = int.from_bytes(record[:2], "little")
         if operation == _SCHEMA:
-            self._schemas[number] = _text(record, 2)[0]
+            name, end = _text(record, 2)
+            self._schemas[number] = name, record[_text(record, end)[1] + 4 :]
         else:
             name, end = _text(record, 4)
-            self._channels[number] = (
-                name,
-                self._schemas.get(int.from_bytes(record[2:4], "little"), ""),
-                _text(record, end)[0],
-            )
+            message_type, definition = self._schemas.get(int.from_bytes(record[2:4], "little"), ("", b""))
+            self._channels[number] = name, message_type, _text(record, end)[0], definition
 
     def _load(self, file: BinaryIO) -> bytes:
         start = file.tell()

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
 from typing import Any
 
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
 from loopclosure.sources.bags.bag import Bag
+from loopclosure.sources.bags.transforms import RobotTransforms
+from loopclosure.sources.message_types import POSE_KINDS, TF
 from loopclosure.sources.tf import CAMERA, CameraOdometry, TransformTree
 from loopclosure.sources.topics import resolve, words
 
-POSE_KINDS = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
-# Enough for transforms that are repeated once a second, beside fast joints.
-_PROBED_TF_MESSAGES = 3000
 _NOT_ODOMETRY = {"goal", "initialpose", "target", "setpoint", "truth", "groundtruth", "gt", "gps", "vicon", "mocap"}
 
 
@@ -50,28 +47,32 @@ def moving_frame(
 
 
 class OdometryFinder:
-    def __init__(self, bag: Bag, image_frame: str, options: SourceConfig, has_mount: bool) -> None:
+    def __init__(
+        self, bag: Bag, transforms: RobotTransforms, image_frame: str, options: SourceConfig, has_mount: bool
+    ) -> None:
         self._bag, self._image_frame, self._options, self._has_mount = bag, image_frame, options, has_mount
-        self._tf_topics = [name for name in bag.of_kind("TFMessage", "tfMessage") if "static" not in words(name)]
+        self._transforms = transforms
 
-    @cached_property
+    @property
     def tree(self) -> TransformTree:
-        """The frames as they are at the bag's start."""
-        tree = TransformTree(self._options)
-        for topic in self._bag.of_kind("TFMessage", "tfMessage"):
-            for message in islice(self._bag.messages(topic), _PROBED_TF_MESSAGES):
-                tree.push(message, static=topic not in self._tf_topics)
-        return tree
+        return self._transforms.tree
+
+    @property
+    def _which_robot(self) -> str:
+        choices = ", ".join(f"{robot}tf" for robot in self._transforms.rivals)
+        return f"several robots have a tf; choose with --odometry: {choices}"
 
     def named(self, name: str) -> OdometryPlan | None:
         """The plan for a topic, `tf` or `tf:FRAME`; None if the name is none of those."""
         if topic := resolve(name, self._bag.of_kind(*POSE_KINDS)):
             return self._from_topic(topic, is_named=True)
         source, _, fixed_frame = name.partition(":")
-        if source.strip("/") != "tf" and not resolve(source, self._tf_topics):
+        if source.strip("/") != "tf" and not resolve(source, self._bag.of_kind(TF)):
             return None
         if plan := self._from_tf(fixed_frame.lstrip("/") or None):
             return plan
+        if self._transforms.is_undecided:
+            raise SourceError(self._which_robot)
         frames = " < ".join(self.tree.lineage(self._image_frame))
         raise SourceError(
             f"tf has no odometry for the camera ({frames}); name the fixed frame with --odometry tf:FRAME"
@@ -80,7 +81,7 @@ class OdometryFinder:
     def discover(self, warn: Callable[[str], None]) -> OdometryPlan | None:
         """An `Odometry` topic, else tf, else a pose topic."""
         odometries, poses = (
-            [name for name in self._bag.of_kind(*kinds) if not words(name) & _NOT_ODOMETRY]
+            [name for name in self._bag.of_kind(*kinds) if self._may_be_odometry(name)]
             for kinds in (POSE_KINDS[:1], POSE_KINDS[1:])
         )
         if not odometries and (plan := self._from_tf(None)):
@@ -95,15 +96,20 @@ class OdometryFinder:
                 if plan := self._from_tf(None):
                     return plan
                 warn(f"no odometry is used: {error}")
+        elif self._transforms.is_undecided:
+            warn(f"no odometry is used, since {self._which_robot}")
         return None
+
+    def _may_be_odometry(self, topic: str) -> bool:
+        return not words(topic) & _NOT_ODOMETRY and not self._transforms.is_rivals(topic)
 
     def _from_tf(self, fixed_frame: str | None) -> OdometryPlan | None:
         if not (edge := self.tree.odometry_edge(self._image_frame, fixed_frame)):
             return None
         return OdometryPlan(
             None,
-            self._tf_topics,
-            f"tf, from {edge[0]} to {self._optical_name()}",
+            self._transforms.moving_topics,
+            f"tf, from {edge.root} to {self._optical_name()}",
             True,
             lambda: CameraOdometry(self.tree.rewound(), self._image_frame, self._options, True, fixed_frame),
         )
@@ -113,7 +119,11 @@ class OdometryFinder:
         stated = (self._options.body_frame or getattr(first, "child_frame_id", "")).lstrip("/")
         body = moving_frame(self.tree, self._image_frame, topic, stated, self._has_mount, is_named)
         if body != CAMERA:
-            tf_topics = self._tf_topics if self.tree.moves(body, self.tree.optical_frame(self._image_frame)[0]) else []
+            tf_topics = (
+                self._transforms.moving_topics
+                if self.tree.moves(body, self.tree.optical_frame(self._image_frame)[0])
+                else []
+            )
             description = f"{topic}, carried from {body} to {self._optical_name()}"
             return OdometryPlan(topic, tf_topics, description, True, lambda: self._follower(self.tree.rewound(), body))
         whose = "the calibration's body" if self._has_mount and stated != CAMERA else "the camera's optical frame"

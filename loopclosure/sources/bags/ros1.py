@@ -54,8 +54,9 @@ class Ros1Storage(ChunkedStorage):
             yield chunk[0], {}
 
     def _register(self, fields: dict[bytes, bytes], details: bytes) -> None:
-        name, message_type = fields[b"topic"].decode(), _fields(details)[b"type"].decode()
-        self._channels.setdefault(_number(fields[b"conn"]), (name, message_type, "ros1"))
+        about = _fields(details)
+        channel = fields[b"topic"].decode(), about[b"type"].decode(), "ros1", about.get(b"message_definition", b"")
+        self._channels.setdefault(_number(fields[b"conn"]), channel)
 
     def _load(self, file: BinaryIO) -> bytes:
         fields, length = _read_header(file)

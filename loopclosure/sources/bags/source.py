@@ -17,13 +17,17 @@ from loopclosure.sources.attachments import NONE
 from loopclosure.sources.bags.bag import Bag, Delivery
 from loopclosure.sources.bags.catalogue import Catalogue
 from loopclosure.sources.bags.locate import bag_files, recording_name
-from loopclosure.sources.bags.odometry import POSE_KINDS, OdometryFinder, OdometryPlan
-from loopclosure.sources.camera_info import InfoTopic, rig_from_topics
+from loopclosure.sources.bags.odometry import OdometryFinder, OdometryPlan
+from loopclosure.sources.bags.transforms import RobotTransforms, robot_of
+from loopclosure.sources.camera_info import Sensor, rig_from_topics
 from loopclosure.sources.frame import Loader, Packet
-from loopclosure.sources.messages import decode_depth, decode_pixels, frame_of, stamp_of
-from loopclosure.sources.pairing import Companion, Nearest, Paired, Pairer
-from loopclosure.sources.pixels import USUAL_SCALE, fitted_depth
+from loopclosure.sources.message_types import POSE_KINDS
+from loopclosure.sources.messages import decode_depth, decode_pixels, frame_of, is_compressed, stamp_of
+from loopclosure.sources.pairing import Companion, Nearest, Paired, Pairer, Shifted
+from loopclosure.sources.pixels import USUAL_SCALE
+from loopclosure.sources.realsense import depth_units_topic
 from loopclosure.sources.source import Source
+from loopclosure.sources.tf import TransformTree
 
 
 class BagSource(Source):
@@ -43,24 +47,24 @@ class BagSource(Source):
     def open(self) -> None:
         self._note_damage()
         self._topic = self._catalogue.camera(self.options.topic)
-        self.count = self.bag.topics[self._topic].count
+        self.count = self.bag.topic_of(self._topic).count
         self._measure(self._packets())
         self._describe()
         if self.options.rectified is None:
             self.options = self.options.model_copy(update={"rectified": topics.is_rectified(self._topic) or None})
         right = self._catalogue.companion("right", self.options.right, self._topic, self.warn)
         depth = self._catalogue.companion("depth", self.options.depth, self._topic, self.warn)
-        finder = partial(OdometryFinder, self.bag, frame_of(self._catalogue.sample(self._topic)), self.options)
+        self._transforms = RobotTransforms(self.bag, [self.options.odometry or "", self._topic], self.options)
         self._calibrate_from_file(self._topic, right)
         if self.options.camera is None:
-            self._calibrate_from_info(right, finder(False))
+            self._calibrate_from_info(right)
         if self.options.times:
             self._attached.attach_times(Path(self.options.times), self.count)
-        self._choose_depth(depth)
+        self._choose_depth(depth, has_pair=bool(right and self.camera and len(self.camera) > 1))
         # Depth gives the same as a right image, and cheaper.
         if self.options.right or "depth" not in self.streams:
             self._choose_right(right)
-        self._choose_odometry(finder(bool(self.camera and self.camera.body_T_camera is not None)))
+        self._choose_odometry()
         self._choose_clock()
         self._finish_opening()
 
@@ -73,8 +77,9 @@ class BagSource(Source):
 
     def _describe(self) -> None:
         files, sample = self.bag.files, self._catalogue.sample(self._topic)
-        generation = "ROS 1" if self.bag.topics[self._topic].serialisation == "ros1" else "ROS 2"
-        encoding = sample.format.strip() or "compressed" if hasattr(sample, "format") else sample.encoding
+        serialisation = self.bag.topic_of(self._topic).serialisation
+        generation = {"ros1": "ROS 1", "cdr": "ROS 2"}.get(serialisation, f"MCAP ({serialisation})")
+        encoding = sample.format.strip() or "compressed" if is_compressed(sample) else sample.encoding
         self.description.update(
             kind=f"{generation} bag" + (f" in {len(files)} parts" if len(files) > 1 else ""),
             topic=self._topic,
@@ -88,24 +93,40 @@ class BagSource(Source):
             if others:
                 self.warn(f"{others[0].name} may be another part of this bag; to read all parts, name their folder")
 
-    def _calibrate_from_info(self, right: str | None, finder: OdometryFinder) -> None:
-        if left := self._info(self._topic):
-            second = self._info(right) if right else None
-            rig = rig_from_topics(left, second, lambda: finder.tree, bool(self.options.rectified))
-            self._calibrate_from_topics(rig, left.topic)
+    def _calibrate_from_info(self, right: str | None) -> None:
+        if (left := self._sensor(self._topic)).info is not None:
+            second = self._sensor(right) if right else None
+            rig = rig_from_topics(left, second, lambda: self._transforms.tree, bool(self.options.rectified), self.warn)
+            self._calibrate_from_topics(rig, left.info_topic)
 
-    def _info(self, topic: str) -> InfoTopic | None:
-        found = self._catalogue.info(topic)
-        return InfoTopic(*found, frame_of(self._catalogue.sample(topic))) if found else None
+    def _sensor(self, topic: str, is_depth: bool = False) -> Sensor:
+        if (sample := self._catalogue.sample(topic)) is None:
+            return Sensor(topic, "")
+        return Sensor(topic, frame_of(sample), *self._catalogue.info(topic, is_depth) or ())
 
-    def _choose_depth(self, topic: str | None) -> None:
+    def _choose_depth(self, topic: str | None, has_pair: bool) -> None:
         if not self._wants("depth", topic):
             return
-        self._scale = self._depth_scale()
         if topic is None:
-            self._attached.attach_depth(Path(str(self.options.depth)), self.count, self._scale)
-        elif self._can_use("depth", topic, lambda message: fitted_depth(decode_depth(message), self.size)):
-            self.use("depth", topic)
+            self._attached.attach_depth(Path(str(self.options.depth)), self.count, self._depth_scale())
+            return
+        self._scale = self._depth_scale(self._stated_depth_scale(topic))
+        try:
+            own, other = self._sensor(self._topic), self._sensor(topic, is_depth=True)
+            self._register = self._find_registration(own, other, lambda: self._transforms.tree)
+        except SourceError as error:
+            advice = "" if self.options.depth else f"; if it is registered already, choose it with --depth: {topic}"
+            self._do_without("depth", topic, SourceError(f"{error}{advice}"))
+            return
+        if self._register and has_pair and not self.options.depth:
+            self._register = None  # The camera's own stereo partner serves better than another lens.
+        elif self._can_use("depth", topic, lambda message: self._in_camera(decode_depth(message), self.size)):
+            self.use("depth", topic + (", registered to the camera" if self._register else ""))
+
+    def _stated_depth_scale(self, topic: str) -> float:
+        units = depth_units_topic(topic)
+        stated = self._catalogue.sample(units) if units and units in self.bag.of_kind("Float32") else None
+        return float(f"{1 / stated.data:.6g}") if stated and 1e-6 <= stated.data <= 1 else USUAL_SCALE.integers
 
     def _choose_right(self, topic: str | None) -> None:
         if not self._wants("right", topic):
@@ -117,17 +138,23 @@ class BagSource(Source):
 
     def _can_use(self, name: str, topic: str, check: Callable[[Any], object]) -> bool:
         if error := self._catalogue.fault(topic, check):
-            if getattr(self.options, name):
-                raise SourceError(f"{topic}: {error}")
-            self.warn(f"{topic} is not used: {error}")
+            self._do_without(name, topic, error)
             return False
         self._companions[name] = topic
         return True
 
-    def _choose_odometry(self, finder: OdometryFinder) -> None:
+    def _do_without(self, name: str, topic: str, error: SourceError) -> None:
+        if getattr(self.options, name):
+            raise SourceError(f"{topic}: {error}")
+        self.warn(f"{topic} is not used: {error}")
+
+    def _choose_odometry(self) -> None:
         name = self.options.odometry
         if name == NONE:
             return
+        has_mount = bool(self.camera and self.camera.body_T_camera is not None)
+        frame = frame_of(self._catalogue.sample(self._topic))
+        finder = OdometryFinder(self.bag, self._transforms, frame, self.options, has_mount)
         self._odometry = finder.named(name) if name else finder.discover(self.warn)
         if self._odometry:
             self.use("odometry", self._odometry.description)
@@ -157,9 +184,10 @@ class BagSource(Source):
         }
         if self._odometry:
             odometry = self._odometry.start()
-            companions.update(odometry=odometry, drift=odometry.drift)
+            for name, companion in (("odometry", odometry), ("drift", odometry.drift)):
+                companions[name] = Shifted(companion, self.time_offset_ns)
             for topic in self._odometry.tf_topics:
-                takers[topic] = lambda message, time_ns: odometry.tree.push(message, stamp_ns=time_ns)
+                takers[topic] = partial(_push_transforms, odometry.tree, robot_of(topic))
             if self._odometry.topic:
                 takers[self._odometry.topic] = odometry.push
         pairer, positions, stamp_ns = Pairer(companions), count(), 0
@@ -195,6 +223,10 @@ class BagSource(Source):
 
 def _push_stamped(stream: Nearest, message: Any, time_ns: int | None) -> None:
     stream.push(stamp_of(message) if time_ns is None else time_ns, message)
+
+
+def _push_transforms(tree: TransformTree, robot: str, message: Any, time_ns: int | None) -> None:
+    tree.push(message, stamp_ns=time_ns, robot=robot)
 
 
 def _failing(error: SourceError) -> Loader:

@@ -23,11 +23,11 @@ class SqliteStorage(Storage):
                 topics = database.execute("SELECT id, name, type, serialization_format FROM topics").fetchall()
             except (sqlite3.Error, UnicodeDecodeError) as error:
                 raise SourceError(f"{path} is not a readable ROS 2 bag: {error}") from None
-            counts = self._count_messages(database)
+            counts, definitions = self._count_messages(database), _definitions(database)
         for number, *description in topics:
             name, message_type, serialisation = map(str, description)
             self._numbers.setdefault(name, []).append(number)
-            self._count(name, message_type, serialisation, counts[number])
+            self._count(name, message_type, serialisation, definitions.get(message_type, b""), counts[number])
 
     def _connect(self) -> sqlite3.Connection:
         try:
@@ -91,3 +91,12 @@ class SqliteStorage(Storage):
         except sqlite3.Error:
             self._note_damage()
             return SourceError("its row is damaged or cut short")
+
+
+def _definitions(database: sqlite3.Connection) -> dict[str, bytes]:
+    """Bags from before ROS 2 Iron have none."""
+    query = "SELECT topic_type, CAST(IFNULL(encoded_message_definition, '') AS BLOB) FROM message_definitions"
+    try:
+        return dict(database.execute(query))
+    except sqlite3.Error:
+        return {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bz2
 import io
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -22,16 +23,20 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 @dataclass
 class Topic:
-    """`kind` is the type without its package, such as "Image"; `serialisation` is "ros1", "cdr" or another."""
+    """`kind` is the type without its package, such as "Image"; `serialisation` is "ros1", "cdr" or another.
+
+    `definition` is the type's, as the bag stores it, if it does.
+    """
 
     name: str
     type: str
     serialisation: str
+    definition: bytes = b""
     count: int = 0
 
     @property
     def kind(self) -> str:
-        return self.type.rpartition("/")[2]
+        return re.split("[/.]", self.type)[-1]
 
 
 class Record(NamedTuple):
@@ -61,8 +66,8 @@ class Storage(ABC):
     def release(self) -> None:  # noqa: B027
         """Free what reading has cached or opened."""
 
-    def _count(self, name: str, message_type: str, serialisation: str, count: int) -> None:
-        self.topics.setdefault(name, Topic(name, message_type, serialisation)).count += count
+    def _count(self, name: str, message_type: str, serialisation: str, definition: bytes, count: int) -> None:
+        self.topics.setdefault(name, Topic(name, message_type, serialisation, definition)).count += count
 
 
 def decompress(data: bytes, compression: str, size: int) -> bytes:

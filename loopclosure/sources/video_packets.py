@@ -1,0 +1,278 @@
+"""Video that comes a packet a message, in a bag or live.
+
+A frame needs all packets since its key frame. They are kept, and decoded only when a frame is asked for, so frames
+that are passed over cost nothing from one key frame to the next.
+"""
+
+from __future__ import annotations
+
+import re
+import threading
+import weakref
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from loopclosure.errors import MissingExtraError, SourceError, import_extra
+from loopclosure.sources import annex_b
+from loopclosure.sources.messages import EncodedPicture, encoding_of, stamp_of
+from loopclosure.sources.pixels import MAX_PIXELS, check_image_size, is_jpeg
+
+_MOST_REORDERED = 16  # Packets by which H.264 and H.265 may hold a picture back.
+_MOST_UNDECODED = 512
+_ANNEX_B_LABEL = re.compile(r"[hx]\.?26[45]|hevc|avc")
+# A word of the label, and FFmpeg's decoder.
+_DECODERS = {"vp9": "vp9", "vp8": "vp8", "vpx": "vp8", "av1": "libdav1d", "mpeg4": "mpeg4", "mpeg2": "mpeg2video"}
+# Without "explode", FFmpeg paints over damage.
+_OPTIONS = {"err_detect": "crccheck+bitstream+buffer+explode", "max_pixels": str(MAX_PIXELS)}
+_LUMA_FIRST = re.compile(r"yuvj?4\d\dp|nv12")
+_FULL_RANGE = 2
+
+
+class VideoFrame(EncodedPicture):
+    """Stands for the message of one packet. `outcome` is the decoded frame, or the reason why there is none."""
+
+    def __init__(self, stream: VideoStream, message: Any) -> None:
+        super().__init__(header=message.header, format=encoding_of(message) or "video", stream=stream, outcome=None)
+
+    def decode(self, colour: bool) -> np.ndarray:
+        frame = self.stream.decoded(self)
+        if colour or not _LUMA_FIRST.fullmatch(frame.format.name):
+            return frame.to_ndarray(format="bgr24")
+        plane = frame.planes[0]
+        luma = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width]
+        if frame.color_range == _FULL_RANGE or "j" in frame.format.name:
+            return luma.copy()
+        return cv2.addWeighted(luma, 255 / 219, luma, 0, -16 * 255 / 219)
+
+
+@dataclass
+class _Coded:
+    """A packet. `frame` is dead once nobody can ask for its picture, and `parameters` are those in force."""
+
+    number: int
+    data: bytes
+    frame: weakref.ref[VideoFrame] | None
+    parameters: bytes = b""
+    is_key: bool = False
+    is_leading: bool = False
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.frame is not None and self.frame() is not None
+
+    def settle(self, outcome: Any) -> None:
+        if self.frame is not None and (frame := self.frame()) is not None:
+            frame.outcome = outcome
+
+
+class VideoStream:
+    """One topic. One thread pushes its messages, and any may decode the frames that come back.
+
+    A stream that reorders its pictures needs later packets first, so frames are held back. If it `is_live`, that is
+    done only once a key frame shows the need.
+    """
+
+    def __init__(self, is_live: bool = False) -> None:
+        self._is_undecided, self._lookahead = is_live, 0 if is_live else _MOST_REORDERED
+        self._held: deque[VideoFrame | SourceError] = deque()
+        self._newest_ns: int | None = None
+        self._count = 0
+        self._codec: str | None = None
+        self._parameters: dict[int, bytes] = {}
+        self._has_ended = False
+        self._undecoded: deque[_Coded] = deque()
+        self._decoding = threading.Lock()
+        self._decoder = _Decoder()
+
+    def push(self, message: Any) -> list[Any] | None:
+        """The messages that are now ready, a `VideoFrame` for each packet. None if this one only has parameter sets.
+
+        Any other picture passes as it is. A `SourceError` stands for a message that was lost.
+        """
+        if isinstance(message, SourceError):
+            if not self._count:
+                return [message]
+            self._queue(_Coded(self._count, b"", None))
+            self._held.append(message)
+        elif not self._is_packet(message):
+            return [*self._release(0), message]
+        else:
+            frame = VideoFrame(self, message)
+            if not (coded := self._examined(bytes(message.data), frame)):
+                return None
+            self._queue(coded)
+            self._held.append(frame)
+        return self._release(self._lookahead)
+
+    def finish(self) -> list[Any]:
+        self._has_ended = True
+        return self._release(0)
+
+    def _is_packet(self, message: Any) -> bool:
+        label = encoding_of(message)
+        is_labelled = _ANNEX_B_LABEL.search(label) or any(word in label for word in _DECODERS)
+        if not is_labelled and (
+            not hasattr(message, "format") or "depth" in label or isinstance(message, EncodedPicture)
+        ):
+            return False
+        start = bytes(message.data[:4])
+        return not is_jpeg(start) and start != b"\x89PNG" and bool(is_labelled or annex_b.is_annex_b(start))
+
+    def _examined(self, data: bytes, frame: VideoFrame) -> _Coded | None:
+        coded = _Coded(self._count, data, weakref.ref(frame))
+        labelled = next((name for word, name in _DECODERS.items() if word in frame.format), None)
+        self._codec = self._codec or labelled or annex_b.codec_of(data)
+        if self._codec in ("h264", "hevc"):
+            contents = annex_b.contents_of(data, self._codec)
+            self._parameters.update(contents.parameters)
+            if contents.parameters and not contents.has_picture:
+                return None
+            coded.parameters = b"".join(self._parameters[kind] for kind in sorted(self._parameters))
+            coded.is_key, coded.is_leading = contents.is_key, contents.is_leading
+        elif self._codec is None:
+            coded.settle(SourceError("it comes before the video's first key frame"))
+            coded.frame, coded.data = None, b""
+        return coded
+
+    def _queue(self, coded: _Coded) -> None:
+        self._count += 1
+        if self._codec is None:
+            return
+        if self._is_undecided and coded.is_key:
+            self._is_undecided = False
+            with suppress(MissingExtraError):  # That is told if a frame is asked for.
+                (probe := _Decoder()).feed(replace(coded, frame=None), self._codec)
+                self._lookahead = _MOST_REORDERED * probe.reorders
+        self._undecoded.append(coded)
+        if len(self._undecoded) > _MOST_UNDECODED:
+            with self._decoding:
+                self._pass_over_unwanted()
+                while len(self._undecoded) > _MOST_UNDECODED:
+                    self._decoder.feed(self._undecoded.popleft(), self._codec)
+
+    def _release(self, kept: int) -> list[Any]:
+        released = []
+        while len(self._held) > kept:
+            if isinstance(first := self._held.popleft(), VideoFrame):
+                self._take_earliest_stamp(first)
+            released.append(first)
+        return released
+
+    def _take_earliest_stamp(self, frame: VideoFrame) -> None:
+        """Packets come in the order of decoding, and pictures in that of time. A stamp before the last is a reset."""
+        floor_ns = stamp_of(frame) if self._newest_ns is None else min(self._newest_ns, stamp_of(frame))
+        for later in self._held:
+            if isinstance(later, VideoFrame):
+                if (stamp_ns := stamp_of(later)) < floor_ns:
+                    break
+                if stamp_ns < stamp_of(frame):
+                    frame.header, later.header = later.header, frame.header
+        self._newest_ns = stamp_of(frame)
+
+    def decoded(self, frame: VideoFrame) -> Any:
+        """PyAV's frame."""
+        if frame.outcome is None:
+            with self._decoding:
+                self._decode_up_to(frame)
+        if isinstance(frame.outcome, SourceError):
+            raise SourceError(str(frame.outcome))
+        return frame.outcome
+
+    def _decode_up_to(self, frame: VideoFrame) -> None:
+        self._pass_over_unwanted()
+        while frame.outcome is None and self._undecoded:
+            self._decoder.feed(self._undecoded.popleft(), str(self._codec))
+        if frame.outcome is None and self._has_ended:
+            self._decoder.drain()
+        if frame.outcome is None:
+            raise SourceError(self._decoder.cause)
+
+    def _pass_over_unwanted(self) -> None:
+        """Jump to a key frame, if nobody can ask for a frame before it or reordered around it."""
+        if self._decoder.is_awaited or not self._undecoded or self._undecoded[0].is_wanted:
+            return
+        queued = self._undecoded.copy()
+        wanted = next((index for index, coded in enumerate(queued) if coded.is_wanted), len(queued))
+        keys = [index for index in range(1, wanted - _MOST_REORDERED) if queued[index].is_key]
+        if keys:
+            self._decoder.stop("it needs frames that were passed over")
+            for _ in range(keys[-1]):
+                self._undecoded.popleft()
+
+
+class _Decoder:
+    """Gives each packet's frame its picture. After damage it starts afresh, so nothing comes until a key frame."""
+
+    def __init__(self) -> None:
+        self._context: Any = None
+        self._waiting: deque[_Coded] = deque()
+        self._is_fresh = self._follows_first_key = True
+        self.cause = "it comes before the video's first key frame"
+
+    @property
+    def reorders(self) -> bool:
+        return bool(self._context and self._context.has_b_frames)
+
+    @property
+    def is_awaited(self) -> bool:
+        return any(coded.is_wanted for coded in self._waiting)
+
+    def feed(self, coded: _Coded, codec: str) -> None:
+        av = import_extra("av", "video")
+        self._waiting.append(coded)
+        if not coded.data:
+            self.stop("it follows a lost video packet, and no key frame has come since")
+        elif self._context is None and codec == "hevc" and not coded.is_key:
+            self.stop(self.cause)  # FFmpeg before 7.1 would make up grey pictures.
+        elif coded.is_leading and self._follows_first_key:
+            self._waiting.popleft().settle(SourceError(self.cause))
+        else:
+            self._follows_first_key = self._context is None
+            if self._context is None:
+                self._context = av.CodecContext.create(codec, "r")
+                self._context.thread_count, self._context.options = 1, dict(_OPTIONS)
+            packet = av.Packet(coded.parameters + coded.data)
+            packet.pts = coded.number
+            try:
+                self._place(self._context.decode(packet))
+            except av.FFmpegError:
+                self._fail(coded)
+        while len(self._waiting) > 2 * _MOST_REORDERED:
+            self._waiting.popleft().settle(SourceError(self.cause))
+
+    def drain(self) -> None:
+        try:
+            self._place(self._context.decode(None) if self._context else [])
+        except import_extra("av", "video").FFmpegError:
+            self.cause = "the video's last packets are damaged"
+        self.stop(self.cause)
+
+    def stop(self, cause: str) -> None:
+        self._context, self._is_fresh, self.cause = None, True, cause
+        while self._waiting:
+            self._waiting.popleft().settle(SourceError(cause))
+
+    def _fail(self, coded: _Coded) -> None:
+        cause = self.cause
+        if coded.is_key or not self._is_fresh:
+            cause = "a video packet is damaged, and no key frame has come since"
+        try:
+            check_image_size(max(self._context.width, 1), max(self._context.height, 1))
+        except SourceError as error:
+            cause = str(error)
+        self.stop(cause)
+
+    def _place(self, pictures: list[Any]) -> None:
+        """Pictures go to the frames in turn. One that is not reordered shows which frames before it got none."""
+        for picture in pictures:
+            if picture.key_frame or not self.reorders:
+                while self._waiting and self._waiting[0].number < picture.pts:
+                    self._waiting.popleft().settle(SourceError(self.cause))
+            if self._waiting:
+                self._waiting.popleft().settle(SourceError(self.cause) if picture.is_corrupt else picture)
+            self._is_fresh = False

@@ -165,9 +165,9 @@ def test_an_absurd_chunk_size_is_refused_before_allocating(tmp_path):
 
 def test_other_topics_are_not_deserialised_and_not_kept(tmp_path, monkeypatch):
     build, peaks, seen = messages_for("ros1"), [], set()
-    deserialised = bag_module._deserialised
+    deserialised = bag_module.deserialised
     monkeypatch.setattr(
-        bag_module, "_deserialised", lambda topic, record: seen.add(topic.name) or deserialised(topic, record)
+        bag_module, "deserialised", lambda topic, record: seen.add(topic.name) or deserialised(topic, record)
     )
     for others in (0, 40, 400):
         chatter = [("/chatter", EPOCH, build.new("std_msgs/String", "x" * 100))] * others

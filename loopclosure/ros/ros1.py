@@ -42,7 +42,8 @@ class Ros1Client:
         return self._offers
 
     def subscribe(self, topic: str, offer: Offer, callback: Callable[[Any], None]) -> Callable[[], object]:
-        kind = message_type(offer.kind)
+        # The old tf type has the same checksum as its successor, so its package is not needed.
+        kind = message_type(offer.kind.replace("tf/tfMessage", "tf2_msgs/TFMessage"))
         return rospy.Subscriber(topic, kind, callback, buff_size=_BUFFER_BYTES, tcp_nodelay=True).unregister
 
     def publisher(self, topic: str, kind: str, latched: bool = False) -> Callable[[Any], None]:

@@ -144,7 +144,7 @@ class LiveSource(Source):
         if intake.odometry or set(named.values()) - {None, NONE}:
             moving = intake.odometry.tf_topic if intake.odometry else "/tf"
             for topic, static in ((moving, False), (f"{moving}_static", True)):
-                want(topic, resolve(topic), [TF], partial(intake.on_tf, static=static))
+                want(topic, resolve(topic), [TF], partial(intake.on_tf, static=static), is_optional=not intake.odometry)
         if self._config.ros.keyframes:
             self.description["keyframes"] = topic = resolve(self._config.ros.keyframes)
             want("keyframes", topic, _KEYFRAME_KINDS, intake.on_keyframe)

@@ -15,7 +15,7 @@ from loopclosure.errors import InputError, SourceError
 from loopclosure.frontend.overlap import Turn, overlapped
 from loopclosure.frontend.parallax import ParallaxSelector
 from loopclosure.selection import KeyframeSelector
-from loopclosure.sources.drift import Drift
+from loopclosure.sources.covariance import SummedCovariance
 from loopclosure.sources.frame import Packet
 from loopclosure.sources.source import Source
 from loopclosure.store import Observation
@@ -37,7 +37,7 @@ class PreparedKeyframe:
     thumbnail: Any = None
     lacks: list[str] = field(default_factory=list)
     hints: dict[str, Any] = field(default_factory=dict)
-    drift: Drift | None = None
+    covariance: SummedCovariance | None = None
 
     def hand_to(self, step: Callable[..., Any], id: int, **more: Any) -> Any:
         """Call a detector's `add`, or anything that takes its arguments."""
@@ -81,7 +81,7 @@ def draw_keyframes(
         lacks = [name for name in expected if getattr(frame, name) is None]
         picture = thumbnail(frame.image) if thumbnail else None
         return PreparedKeyframe(
-            observation, frame.stamp_ns, frame.odometry, frame.name, picture, lacks, drift=frame.drift
+            observation, frame.stamp_ns, frame.odometry, frame.name, picture, lacks, covariance=frame.covariance
         )
 
     def work(packet: Packet, turn: Turn) -> tuple[int, str, PreparedKeyframe | SourceError | InputError | None]:
@@ -90,16 +90,16 @@ def draw_keyframes(
         except (SourceError, InputError) as error:
             return packet.position, packet.name, error
 
-    earlier: Drift | None = None
+    earlier: SummedCovariance | None = None
     with closing(overlapped(source.packets(is_stopped), work, threads)) as outcomes:
         for position, name, outcome in outcomes:
             if isinstance(outcome, SourceError):
                 source.skip(position, name, outcome)
             elif not isinstance(outcome, InputError):
                 if outcome and outcome.odometry is not None:
-                    if outcome.drift and earlier:
-                        outcome.hints["odometry_covariance"] = outcome.drift.since(earlier, outcome.odometry)
-                    earlier = outcome.drift
+                    if outcome.covariance and earlier:
+                        outcome.hints["odometry_covariance"] = outcome.covariance.since(earlier, outcome.odometry)
+                    earlier = outcome.covariance
                 yield position, outcome
             elif on_refusal:
                 on_refusal(outcome)

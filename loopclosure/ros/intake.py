@@ -64,7 +64,7 @@ class Intake:
 
     def follow(self, odometry: LiveOdometry, time_offset_ns: int) -> None:
         self.odometry = odometry
-        for name, companion in (("odometry", odometry), ("drift", odometry.drift)):
+        for name, companion in (("odometry", odometry), ("covariance", odometry.covariance)):
             self._companions[name] = Shifted(companion, time_offset_ns)
 
     def on_image(self, message: Any) -> None:
@@ -134,7 +134,7 @@ class Intake:
 
     def _advance(self, flush: bool = False) -> None:
         for stamp_ns, image, companions in self._pairer.ready(flush):
-            for name in companions.keys() - {"drift"}:
+            for name in companions.keys() - {"covariance"}:
                 self.unpaired[name] = self.unpaired.get(name, 0) + (companions[name] is None)
             depth, right = companions.get("depth"), companions.get("right")
             packet = Packet(
@@ -145,7 +145,7 @@ class Intake:
                 depth and partial(decode_depth, depth, self._depth_scale),
                 right and partial(decode_pixels, right),
                 companions.get("odometry"),
-                companions.get("drift"),
+                companions.get("covariance"),
             )
             self._paired += 1
             self._enqueue(self.named.push(packet) if self.named else [packet])

@@ -23,6 +23,7 @@ from loopclosure.results import Result
 from loopclosure.ros.announcer import Announcer
 from loopclosure.ros.client import Client, Offer
 from loopclosure.ros.correction import Corrector
+from loopclosure.ros.estimator import LiveEstimatorSource
 from loopclosure.ros.health import Health
 from loopclosure.ros.outputs import Outputs
 from loopclosure.ros.path import PathKeeper
@@ -97,7 +98,8 @@ class Node:
         self._subscriptions = Subscriptions(client)
         self._outputs = Outputs(client, config.ros, (config.source.odometry or config.source.frontend or NONE) != NONE)
         self._corrector = Corrector(self._outputs, None if localize else np.eye(4))
-        self._source = LiveSource(client, self._subscriptions, config, self.stop, self._corrector.on_odometry)
+        source = LiveEstimatorSource if config.source.frontend else LiveSource
+        self._source = source(client, self._subscriptions, config, self.stop, self._corrector.on_odometry)
         self._announcer = Announcer(self._outputs, self._corrector)
         self._health = Health(self._source, self._subscriptions, self._announcer)
         self._prior = Prior(config.ros)

@@ -20,8 +20,6 @@ from loopclosure.ros.subscriptions import Subscriptions
 from loopclosure.sources import topics
 from loopclosure.sources.attachments import NONE
 from loopclosure.sources.camera_info import Sensor, rig_from_topics
-from loopclosure.sources.estimators.estimates import SAMPLED_CLOUDS, Estimates
-from loopclosure.sources.estimators.topics import EstimatorTopics, find_estimator, wanted_topic
 from loopclosure.sources.frame import Packet
 from loopclosure.sources.message_types import IMAGE, INFO, POSE_KINDS, TF
 from loopclosure.sources.pixels import fitted_depth
@@ -30,7 +28,7 @@ from loopclosure.sources.tf import CAMERA
 
 _KEYFRAME_KINDS = ("Header", "TimeReference", "PointStamped", "TransformStamped", *POSE_KINDS)
 _COMPANIONS = ("depth", "right")
-_GRACE_SECONDS = 1.0  # For publishers that start together to be seen together.
+GRACE_SECONDS = 1.0  # For publishers that start together to be seen together.
 _POLL_SECONDS = 0.05
 
 
@@ -68,27 +66,16 @@ class LiveSource(Source):
             mount = chosen[0].rig.body_T_camera
             self._take_time_offset(chosen[0])
         self.intake = intake = Intake(self._config, topic, scale, self._client.now_ns, self._on_motion)
-        if self.options.frontend:
-            self._subscribe_estimator(intake, mount)
         self._subscribe(intake, None if self.options.body_frame == CAMERA else mount)
         self._wait(f"images on {topic}", lambda: intake.received > 0)
-        if estimates := intake.estimates:
-            self._wait(f"{estimates.topics.mount} (or a mount in --camera FILE)", lambda: estimates.mount is not None)
-        self._wait(f"a readable frame{' that is named as a keyframe' if intake.named else ''}", self._take_first)
+        self._await_first_frame(intake)
         self._calibrate_from_file(topic)
-        if estimates:
-            self._calibrate_with_estimator(intake, estimates)
-        elif self.options.camera is None:
-            self._calibrate_from_info(intake)
-            if self._info_topics["image"] not in self._infos:
-                self.warn(f"nothing publishes {self._info_topics['image']}, so loops will have no pose")
+        self._await_calibration(intake)
         for name in _COMPANIONS:
             self._wants(name, None)
         if "depth" in self.streams:
             self._await_registration(intake)
         self._finish_opening()
-        if estimates:
-            estimates.equip(self, has_clouds=estimates.topics.landmarks in self._subscriptions.offers)
         self.waiting_for = None
 
     def packets(self, is_stopped: Callable[[], bool] = bool) -> Iterator[Packet]:
@@ -125,7 +112,7 @@ class LiveSource(Source):
                         topic, topic, [IMAGE], partial(samples.setdefault, topic), is_optional=True
                     )
             if deadline is None and cameras():
-                deadline = time.monotonic() + _GRACE_SECONDS
+                deadline = time.monotonic() + GRACE_SECONDS
             return deadline is not None and time.monotonic() > deadline
 
         def cameras() -> dict[str, Any]:
@@ -183,46 +170,6 @@ class LiveSource(Source):
             self._subscriptions.want("odometry", name, POSE_KINDS, intake.on_odometry)
         self.use("odometry", name)
 
-    def _subscribe_estimator(self, intake: Intake, mount: np.ndarray | None) -> None:
-        if self._config.ros.keyframes:
-            raise SourceError("--frontend names the keyframes, so it takes no --keyframes")
-
-        def found() -> EstimatorTopics | None:
-            return find_estimator(self.options, self._subscriptions.offered(["Odometry"]), self._topics["image"])
-
-        self._wait(wanted_topic(self.options), found)
-        if ":" not in str(self.options.frontend):
-            self._stop.wait(_GRACE_SECONDS)  # Another robot's estimator may have been seen first.
-        estimator = self._wait(wanted_topic(self.options), found)
-        intake.estimates = estimates = Estimates(estimator, self.options)
-        if estimator.mount not in self._subscriptions.offers:
-            estimates.fall_back_on(mount)
-        for topic, kind in estimates.kinds.items():
-            self._subscriptions.want(topic, topic, [kind], partial(intake.on_estimate, topic))
-        if self.options.odometry != NONE:
-            topic = self._client.resolve(self.options.odometry) if self.options.odometry else estimator.odometry
-            self._subscriptions.want("odometry", topic, POSE_KINDS, intake.on_odometry)
-
-    def _calibrate_with_estimator(self, intake: Intake, estimates: Estimates) -> None:
-        """The user's file wins, then the estimator's intrinsics, then `CameraInfo`, and last what its corners imply."""
-        estimator, offers = estimates.topics, self._subscriptions.offers
-        if estimator.intrinsics and estimator.intrinsics in offers:
-            self._wait(estimator.intrinsics, lambda: estimates.info)
-        rig = estimates.stated_rig(self.size)
-        if self.options.camera is not None:
-            return
-        if rig and "right" not in self.streams:
-            self._calibrate(rig, str(estimator.intrinsics))
-            return
-        self._calibrate_from_info(intake)
-        if not self.camera and estimator.landmarks in offers:
-            self._wait(
-                f"enough corners on {estimator.landmarks} to calibrate (or give --camera FILE)",
-                lambda: len(estimates.clouds) == SAMPLED_CLOUDS or estimates.fitted_rig(self.size),
-            )
-            if rig := estimates.fitted_rig(self.size):
-                self._calibrate(rig, estimator.landmarks)
-
     def _find_info_topics(self) -> dict[str, str]:
         """Of the camera and its companions: beside each, unless one is published below it."""
         found = {}
@@ -253,9 +200,18 @@ class LiveSource(Source):
             )
             return is_placed and (other.info is not None or other.info_topic not in self._subscriptions.offers)
 
-        deadline = time.monotonic() + _GRACE_SECONDS
+        deadline = time.monotonic() + GRACE_SECONDS
         self._wait("the depth's calibration", lambda: has_come() or time.monotonic() > deadline)
         self._register = register
+
+    def _await_first_frame(self, intake: Intake) -> None:
+        self._wait(f"a readable frame{' that is named as a keyframe' if intake.named else ''}", self._take_first)
+
+    def _await_calibration(self, intake: Intake) -> None:
+        if self.options.camera is None:
+            self._calibrate_from_info(intake)
+            if self._info_topics["image"] not in self._infos:
+                self.warn(f"nothing publishes {self._info_topics['image']}, so loops will have no pose")
 
     def _take_first(self) -> bool:
         assert self.intake
@@ -271,7 +227,7 @@ class LiveSource(Source):
 
     def _calibrate_from_info(self, intake: Intake) -> None:
         names = {name: topic for name, topic in self._info_topics.items() if name != "depth"}
-        deadline = time.monotonic() + _GRACE_SECONDS
+        deadline = time.monotonic() + GRACE_SECONDS
         is_needed = bool(self._config.ros.camera_info or {"depth", "right"} & self.streams)
 
         def has_come() -> bool:
@@ -292,6 +248,6 @@ class LiveSource(Source):
         self._wait(f"{' and '.join(names.values())} (or give --camera FILE)", has_come)
         if names["image"] not in self._infos:
             return
-        deadline = time.monotonic() + _GRACE_SECONDS
+        deadline = time.monotonic() + GRACE_SECONDS
         self._wait("the baseline in tf", lambda: len(names) == 1 or has_baseline() or time.monotonic() > deadline)
         self._calibrate_from_topics(rig(), names["image"])

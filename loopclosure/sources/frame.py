@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loopclosure.sources.drift import Drift
+from loopclosure.sources.covariance import SummedCovariance
 
 Loader = Callable[[], np.ndarray]
 
@@ -21,7 +21,7 @@ class Packet:
     depth: Loader | None = None
     right: Loader | None = None
     odometry: np.ndarray | None = None
-    drift: Drift | None = None
+    covariance: SummedCovariance | None = None
     landmarks: Loader | None = None
 
 
@@ -30,7 +30,7 @@ class Frame:
     """`position` counts from the recording's start, unreadable frames included. `depth` is in metres, 0 for none.
 
     `odometry` is the pose of the body if the camera has a `body_T_camera`, and else of the optical frame.
-    `drift` is its uncertainty so far, and `landmarks` are as `LoopDetector.add` takes them.
+    `covariance` is its own so far, and `landmarks` are as `LoopDetector.add` takes them.
     """
 
     position: int
@@ -40,5 +40,5 @@ class Frame:
     depth: np.ndarray | None = None
     right: np.ndarray | None = None
     odometry: np.ndarray | None = None
-    drift: Drift | None = None
+    covariance: SummedCovariance | None = None
     landmarks: np.ndarray | None = None

@@ -115,7 +115,9 @@ class Source(Findings, ABC):
         if self._is_split:
             image, right = map(np.ascontiguousarray, halves(image))
         self._check_size(0, image)
-        frame = Frame(packet.position, packet.stamp_ns, packet.name, image, None, None, packet.odometry, packet.drift)
+        frame = Frame(
+            packet.position, packet.stamp_ns, packet.name, image, None, None, packet.odometry, packet.covariance
+        )
         if right is not None and "right" in self.streams:
             frame.right = self._fit_right(right, image)
         return frame

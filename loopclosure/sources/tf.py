@@ -9,7 +9,7 @@ import numpy as np
 
 from loopclosure.camera.rigid import inverse, pose_from
 from loopclosure.config.recording import SourceConfig
-from loopclosure.sources.drift import DriftTrack
+from loopclosure.sources.covariance import CovarianceTrack
 from loopclosure.sources.messages import frame_of, stamp_of
 from loopclosure.sources.track import EdgeTrack, PoseTrack
 
@@ -163,14 +163,14 @@ class CameraOdometry:
         self.body_frame = options.body_frame and options.body_frame.lstrip("/")
         self._from_tf, self._fixed_frame = from_tf, fixed_frame
         self._track = new_track(options)
-        self.drift = DriftTrack(round(options.odometry_gap * 1e9))
+        self.covariance = CovarianceTrack(round(options.odometry_gap * 1e9))
 
     def push(self, message: Any, stamp_ns: int | None = None) -> None:
         self.body_frame = self.body_frame or getattr(message, "child_frame_id", "").lstrip("/")
         if (pose := pose_of_message(message)) is not None:
             stamp_ns = stamp_of(message) if stamp_ns is None else stamp_ns
             self._track.add(stamp_ns, pose)
-            self.drift.push(stamp_ns, pose, message)
+            self.covariance.push(stamp_ns, pose, message)
 
     def _edge(self) -> OdometryEdge | None:
         if self._from_tf:

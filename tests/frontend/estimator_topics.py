@@ -10,6 +10,7 @@ from tests.sources.bagging import SECOND, messages_for
 
 IMAGE = "/cam0/image_raw"
 IMU_T_CAMERA = synthetic.pose_at(0.05, -0.02, 0.1, height=0.03)
+NAMESPACES = {"vins": "/vins_estimator", "openvins": "/ov_msckf"}
 CORNERS, SPACING = 150, 20
 VINS_DELAY = 3  # Frames by which a keyframe follows its image.
 
@@ -60,7 +61,7 @@ def entries(build, frontend, camera, frames, namespace=None, every=1, noise=0.01
     VINS names one in `every` frames. OpenVINS speaks of all.
     """
     is_vins, rng, found = frontend == "vins", np.random.default_rng(0), []
-    namespace = ("/vins_estimator" if is_vins else "/ov_msckf") if namespace is None else namespace
+    namespace = NAMESPACES[frontend] if namespace is None else namespace
 
     def odometry(stamp, pose):
         message = build.odometry(stamp, pose, "")

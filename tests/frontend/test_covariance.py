@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from loopclosure import Config, LoopDetector
 from loopclosure.frontend.keyframes import draw_keyframes
 from loopclosure.sources import open_source
-from loopclosure.sources.drift import DriftTrack
+from loopclosure.sources.covariance import CovarianceTrack
 from tests.mapping.helpers import pose
 from tests.sources.bagging import EPOCH, SECOND, messages_for, numbered, write_bag
 
@@ -34,7 +34,7 @@ def sampled():
 
 
 def step_covariance(of_poses, of_twists, first=4, last=10, path=PATH, mount=MOUNT):
-    track = DriftTrack(2 * SECOND)
+    track = CovarianceTrack(2 * SECOND)
     for count, (at, *covariances) in enumerate(zip(path, of_poses, of_twists, strict=False)):
         stated, twist = (SimpleNamespace(covariance=np.ravel(one)) for one in covariances)
         track.push(count * SECOND // 2, at, SimpleNamespace(pose=stated, twist=twist))

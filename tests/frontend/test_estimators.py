@@ -12,12 +12,14 @@ from loopclosure.camera import Fisheye, Omni, Pinhole, Rig
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
 from loopclosure.frontend.parallax import ParallaxSelector
+from loopclosure.ros.estimator import LiveEstimatorSource
 from loopclosure.sources import open_source
 from loopclosure.sources.estimators.lens import fitted_camera
 from loopclosure.sources.frame import Packet
 from loopclosure.sources.trajectory import read_trajectory
-from tests.frontend.estimator_topics import IMAGE, IMU_T_CAMERA, rendered
+from tests.frontend.estimator_topics import IMAGE, IMU_T_CAMERA, NAMESPACES, rendered
 from tests.mapping.helpers import pose
+from tests.ros.listening import listen
 from tests.sources.bagging import SECOND, messages_for, write_bag
 from tests.support import run_cli
 
@@ -137,6 +139,21 @@ def test_of_several_estimators_it_takes_the_cameras_own_or_the_one_named(short, 
     assert read(two, "vins:b/vins/")[0].description["odometry"] == "/b/vins/keyframe_pose"
     moved = [("/b" * (topic == IMAGE) + topic, *rest) for topic, *rest in two]
     assert read(moved)[0].description["odometry"] == "/b/vins/keyframe_pose"
+
+
+def test_without_the_flag_its_pictures_are_no_camera_and_the_flag_is_suggested(short, read):
+    source, frames = read(short("openvins"), None)
+    assert len(frames) == 6 and "depth" not in source.streams and "--frontend openvins" in source.notes[0]
+
+
+@pytest.mark.parametrize("frontend", ["vins", "openvins"])
+def test_live_topics_give_the_same(frontend, short, laps):
+    messages = [(topic, one) for topic, _, one in short(frontend)]
+    source, frames = listen(
+        messages, kind=LiveEstimatorSource, topic=IMAGE, frontend=f"{frontend}:{NAMESPACES[frontend]}"
+    )
+    assert len(frames) == (3 if frontend == "vins" else 6) and not source.notes
+    assert_cameras_and_landmarks_are_right(source, frames, laps)
 
 
 def test_what_is_missing_is_named(short, read):

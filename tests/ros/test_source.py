@@ -18,6 +18,7 @@ from loopclosure.ros.source import LiveSource
 from loopclosure.ros.subscriptions import Subscriptions
 from loopclosure.sources.messages import stamp_of
 from loopclosure.synthetic.bag import BODY_T_CAMERA, DRIFT, write_bag
+from tests.ros.listening import listen
 from tests.sources import bagging
 
 IMAGE, INFO = "/camera/image_raw", "/camera/camera_info"
@@ -29,30 +30,6 @@ def recorded(laps, tmp_path_factory):
     write_bag(laps[:4], path)
     with AnyReader([path]) as reader:
         return [(one.topic, reader.deserialize(data, one.msgtype)) for one, _, data in reader.messages()]
-
-
-def listen(messages, on_motion=lambda *_: None, **options):
-    """The source, and its frames once every message has come."""
-    callbacks, stop = {}, Event()
-    client = SimpleNamespace(
-        resolve=str,
-        now_ns=lambda: 5,
-        offers=lambda: {topic: Offer(one.__msgtype__.replace("/msg", "")) for topic, one in messages},
-        subscribe=lambda topic, _, callback: callbacks.setdefault(topic, callback),
-    )
-    subscriptions = Subscriptions(client)
-    source = LiveSource(client, subscriptions, Config(source={"topic": IMAGE, **options}), stop, on_motion)
-    with ThreadPoolExecutor(1) as pool:
-        opening = pool.submit(source.open)
-        try:
-            while IMAGE not in callbacks and not opening.done():
-                subscriptions.refresh()
-            for topic, message in messages:
-                callbacks.get(topic, bool)(message)
-            opening.result(60)
-        finally:
-            stop.set()
-    return source, list(source)
 
 
 def with_right(recorded, baseline):

@@ -20,6 +20,7 @@ from loopclosure.sources.bags.locate import bag_files, recording_name
 from loopclosure.sources.bags.odometry import OdometryFinder, OdometryPlan
 from loopclosure.sources.bags.transforms import RobotTransforms, robot_of
 from loopclosure.sources.camera_info import Sensor, rig_from_topics
+from loopclosure.sources.estimators.topics import estimator_among
 from loopclosure.sources.frame import Loader, Packet
 from loopclosure.sources.message_types import POSE_KINDS
 from loopclosure.sources.messages import decode_depth, decode_pixels, frame_of, is_compressed, stamp_of
@@ -152,6 +153,8 @@ class BagSource(Source):
         name = self.options.odometry
         if name == NONE:
             return
+        if not name and (estimator := estimator_among(self.bag.of_kind("Odometry"))):
+            self.warn(f"the bag has an estimator's poses and landmarks; --frontend {estimator} would use them")
         has_mount = bool(self.camera and self.camera.body_T_camera is not None)
         frame = frame_of(self._catalogue.sample(self._topic))
         finder = OdometryFinder(self.bag, self._transforms, frame, self.options, has_mount)
@@ -184,7 +187,7 @@ class BagSource(Source):
         }
         if self._odometry:
             odometry = self._odometry.start()
-            for name, companion in (("odometry", odometry), ("drift", odometry.drift)):
+            for name, companion in (("odometry", odometry), ("covariance", odometry.covariance)):
                 companions[name] = Shifted(companion, self.time_offset_ns)
             for topic in self._odometry.tf_topics:
                 takers[topic] = partial(_push_transforms, odometry.tree, robot_of(topic))
@@ -217,7 +220,7 @@ class BagSource(Source):
             depth and partial(decode_depth, depth, self._scale),
             right and partial(decode_pixels, right),
             paired.companions.get("odometry"),
-            paired.companions.get("drift"),
+            paired.companions.get("covariance"),
         )
 
 

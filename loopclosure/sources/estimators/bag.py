@@ -65,8 +65,8 @@ class EstimatorBagSource(BagSource):
             if (stamp_ns := packet.stamp_ns) is None:
                 yield packet  # It is damaged, and will be counted.
                 continue
-            while newest_ns is None and name and name.stamp_ns < stamp_ns - tolerance_ns:
-                name = next(names, None)  # Before --start.
+            while self.options.start and newest_ns is None and name and name.stamp_ns < stamp_ns - tolerance_ns:
+                name = next(names, None)
             if newest_ns is not None and stamp_ns < newest_ns - LATEST_ARRIVAL_NS:
                 yield from named.flush()
                 last_named_ns = 0

@@ -39,6 +39,12 @@ def wanted_topic(options: SourceConfig) -> str:
     return f"{namespace.rstrip('/') or '...'}/{_ESTIMATORS[name].pose}"
 
 
+def estimator_among(topics: Collection[str]) -> str | None:
+    """The value for `--frontend` that some of these `Odometry` topics would answer to."""
+    names = {topic.rpartition("/")[2] for topic in topics}
+    return next((name for name, known in _ESTIMATORS.items() if {known.pose, known.mount} <= names), None)
+
+
 def find_estimator(options: SourceConfig, topics: Collection[str], camera: str) -> EstimatorTopics | None:
     """Among `Odometry` topics. Of several estimators, it is the one that shares the most namespace with the camera."""
     if options.body_frame not in (None, CAMERA):

@@ -18,13 +18,13 @@ _KEPT = 4000  # Messages.
 _ROUNDING = 1e-12  # Of the largest variance.
 
 
-class Drift(NamedTuple):
+class SummedCovariance(NamedTuple):
     """The covariance so far: as the pose's own states it, and as the twist's adds up to."""
 
     of_pose: np.ndarray
     of_twist: np.ndarray
 
-    def since(self, earlier: Drift, pose: np.ndarray) -> np.ndarray | None:
+    def since(self, earlier: SummedCovariance, pose: np.ndarray) -> np.ndarray | None:
         """The covariance of the step that ends at `pose`, in that frame. None unless the messages show one.
 
         A filter's pose covariance may shrink, and then the twist's counts. An axis that neither speaks of stays zero.
@@ -39,7 +39,7 @@ class Drift(NamedTuple):
         return None
 
 
-class DriftTrack:
+class CovarianceTrack:
     """Takes `Odometry` or pose messages as they arrive, and is asked for about the same times.
 
     A covariance that is the same in two messages was typed into the driver, and says less than the images do.
@@ -48,7 +48,7 @@ class DriftTrack:
     def __init__(self, gap_ns: int) -> None:
         self._gap_ns = gap_ns
         self._stamps: list[int] = []
-        self._drifts: list[np.ndarray] = []
+        self._sums: list[np.ndarray] = []
         self._summed, self._previous = np.zeros((6, 6)), np.zeros((2, 6, 6))
 
     def push(self, stamp_ns: int, pose: np.ndarray, message: Any) -> None:
@@ -57,29 +57,29 @@ class DriftTrack:
             return
         elapsed_ns = stamp_ns - self._stamps[-1] if self._stamps else 0
         if elapsed_ns < 0:
-            self._stamps, self._drifts = [], []
+            self._stamps, self._sums = [], []
         # ROS states a pose's error along the fixed frame's axes, and a twist's along the body's.
         shift, carry = adjoint(pose_of(np.eye(3), pose[:3, 3])), adjoint(pose)
         self._summed = self._summed + (max(elapsed_ns, 0) / 1e9) ** 2 * carry @ twist @ carry.T
         sums = np.array([shift @ stated @ shift.T, self._summed])
         sums[(given == self._previous).all(axis=(1, 2))], self._previous = np.nan, given
         self._stamps.append(stamp_ns)
-        self._drifts.append(sums)
+        self._sums.append(sums)
         if len(self._stamps) > 2 * _KEPT:
-            del self._stamps[:_KEPT], self._drifts[:_KEPT]
+            del self._stamps[:_KEPT], self._sums[:_KEPT]
 
     def is_settled(self, stamp_ns: int) -> bool:
         """A pairer already waits for the poses, which come in the same messages."""
         return True
 
-    def take(self, stamp_ns: int) -> Drift | None:
+    def take(self, stamp_ns: int) -> SummedCovariance | None:
         after = bisect_left(self._stamps, stamp_ns)
         if after < len(self._stamps) and self._stamps[after] == stamp_ns:
-            return Drift(*self._drifts[after])
+            return SummedCovariance(*self._sums[after])
         if not 0 < after < len(self._stamps) or (span := self._stamps[after] - self._stamps[after - 1]) > self._gap_ns:
             return None
         share = (stamp_ns - self._stamps[after - 1]) / span
-        return Drift(*((1 - share) * self._drifts[after - 1] + share * self._drifts[after]))
+        return SummedCovariance(*((1 - share) * self._sums[after - 1] + share * self._sums[after]))
 
 
 def _covariance(part: Any) -> np.ndarray:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
 
 
 class LoopClosureError(Exception):
@@ -78,3 +79,11 @@ def interruptible(function: Function) -> Function:
             raise cause from None
 
     return cast(Function, unwrapping)
+
+
+def interruptible_methods(cls: Class) -> Class:
+    """`interruptible` for the constructor and each public method."""
+    for name, method in list(vars(cls).items()):
+        if isinstance(method, FunctionType) and (name in ("__init__", "__len__") or not name.startswith("_")):
+            setattr(cls, name, interruptible(method))
+    return cls

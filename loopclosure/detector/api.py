@@ -31,7 +31,7 @@ from loopclosure.detector.preparation import Preparer
 from loopclosure.detector.seams import Extractor, Matcher, checked_matcher
 from loopclosure.detector.session import require_new
 from loopclosure.detector.summary import located, own_closures, placed_by_loops, result_of
-from loopclosure.errors import InputError, MapError
+from loopclosure.errors import InputError, MapError, interruptible, interruptible_methods
 from loopclosure.features import Features
 from loopclosure.graph import correction
 from loopclosure.graph.anchoring import Anchor, Placement
@@ -51,6 +51,7 @@ KeyframeName = int | tuple[int, int]
 """An id, or (session, id)."""
 
 
+@interruptible_methods
 class LoopDetector:
     """Finds the keyframes that show a place again. Any thread may call any method at any time.
 
@@ -83,6 +84,7 @@ class LoopDetector:
         self._map = KeyframeMap(map, self.read_only, checked_vocabulary(vocabulary), self.config)
         self._store, self.vocabulary = self._map.store, self._map.vocabulary
         weakref.finalize(self, self._store.close)  # A forgotten detector must not keep its file locked.
+        self._optimises_on_close = map is not None and not self.read_only and self.config.map.optimise_on_close
         try:
             self._preparer = Preparer(self.vocabulary, self.config, self.rig, extractor)
         except BaseException:
@@ -342,7 +344,11 @@ class LoopDetector:
             self._require_ready(to_write=True)
             revision = correction.revision(self._store)
             keyframes, links = list(self._store.keyframes()), list(self._store.links())
-        placements = optimised(keyframes, links, self._map.sessions, self._stored_features)
+        try:
+            placements = interruptible(optimised)(keyframes, links, self._map.sessions, self._stored_features)
+        except KeyboardInterrupt:
+            self._optimises_on_close = False  # Closing must not start again what the user has stopped.
+            raise
         with self._lock:
             self._require_ready()
             self._follow(correction.store_optimised(self._store, placements, revision))
@@ -367,15 +373,22 @@ class LoopDetector:
     def _follow(self, anchor: Anchor | None) -> None:
         self._mapping = self._mapping._replace(gate=self._mapping.gate.following(anchor))
 
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Copy the map, as of one moment, into a new file. With a map file, other threads may go on adding."""
+        self._require_open()
+        self._store.backup(path, self.vocabulary, self._lock)
+
     def close(self) -> None:
-        """Flush, bring a map file's corrected poses up to date, and release it."""
+        """Flush, bring a map file's corrected poses up to date, and release it. May be repeated."""
+        if self._store.is_parents:
+            return
         with self._lock:
             try:
                 if not self._closed:
                     try:
                         self.flush()
                     finally:
-                        if self._store.path is not None and not self.read_only and self.config.map.optimise_on_close:
+                        if self._optimises_on_close:
                             correction.bring_up_to_date(self._store)
             finally:
                 self._closed = True
@@ -390,6 +403,7 @@ class LoopDetector:
     def _require_open(self, to_write: bool = False) -> None:
         if self._closed:
             raise MapError("the detector is closed")
+        self._store.require_usable()
         if to_write and self.read_only:
             raise MapError(f"{self._store.name} is open read-only; use localize() or query()")
 

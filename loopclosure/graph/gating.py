@@ -93,15 +93,15 @@ class RouteGate(NamedTuple):
         crossed = self._breaks_on(route)
         return gate._replace(view_breaks=tuple(key for key in self.view_breaks if key not in crossed))
 
-    def refusing(self, loop: LoopConstraint, match: Node, query: Node, route: Route | None) -> RouteGate:
-        """After a loop that contradicts the odometry."""
+    def refusing(self, loop: LoopConstraint, match: Node, query: Node, route: Route | None, is_sure: bool) -> RouteGate:
+        """After a loop that contradicts the odometry. `is_sure` says that no view break is still to be found."""
         gate = self._replace(refused=(*self.refused[1 - _REMEMBERED :], loop.keys))
         if route is None or not _is_run(loop, gate.refused):
             return gate
         is_among_twins = any(twin.covers(match) for twin in self.twins)
         if (crossed := self._breaks_on(route)) and not is_among_twins:
             return gate._replace(moved_at=max(crossed))
-        if crossed or loop.relative is None:
+        if crossed or not is_sure or loop.relative is None:
             return gate
         offset = (loop.relative.pose - route.relative.pose)[:3, 3]
         if (spacing := math.hypot(*offset)) < _SLACK_SCENE_SHARE * loop.distance * _CHI_SQUARED:
@@ -113,8 +113,8 @@ class RouteGate(NamedTuple):
                 gate = gate._replace(twins=(*gate.twins, twin))
         return gate
 
-    def with_shortcuts(self, shortcuts: tuple[Shortcut, ...], view_break: int | None) -> RouteGate:
-        gate = self if view_break is None else self._replace(view_breaks=(*self.view_breaks, view_break))
+    def with_shortcuts(self, shortcuts: tuple[Shortcut, ...], view_breaks: tuple[int, ...]) -> RouteGate:
+        gate = self._replace(view_breaks=self.view_breaks + view_breaks)
         for shortcut in shortcuts:
             gate = gate._replace(routes=gate.routes.with_shortcut(shortcut))
         return gate

@@ -96,7 +96,7 @@ class RouteMap:
             )
             if length < direct:
                 return self._followed(match, query, at, previous[row])
-        return _along(match, query) if same_segment else None
+        return along(match, query) if same_segment else None
 
     def _followed(self, start: Node, query: Node, at: int, previous: np.ndarray) -> Route:
         legs = []
@@ -104,10 +104,10 @@ class RouteMap:
             if following == at ^ 1:
                 _, later, relative = shortcut = self.shortcuts[at // 2]
                 crossing = Route(relative.inverted() if at % 2 else relative, shortcut.length, ((later.key,) * 2,))
-                legs += [_along(start, self._node(at)), crossing]
+                legs += [along(start, self._node(at)), crossing]
                 start = self._node(following)
             at = following
-        return reduce(Route.then, [*legs, _along(start, query)])
+        return reduce(Route.then, [*legs, along(start, query)])
 
     def _node(self, index: int) -> Node:
         shortcut = self.shortcuts[index // 2]
@@ -130,11 +130,11 @@ class RouteMap:
             from scipy.sparse import csgraph, csr_matrix
 
             order, rows = self._sorted[0], self._rows
-            along = np.flatnonzero(np.diff(rows["segment"][order]) == 0)
-            along = along[order[along] ^ 1 != order[along + 1]]  # SciPy would sum two edges between the same nodes.
+            chain = np.flatnonzero(np.diff(rows["segment"][order]) == 0)
+            chain = chain[order[chain] ^ 1 != order[chain + 1]]  # SciPy would sum two edges between the same nodes.
             earlier = np.arange(0, len(rows), 2)
-            ends = np.concatenate([order[along], earlier]), np.concatenate([order[along + 1], earlier + 1])
-            lengths = np.concatenate([np.abs(np.diff(rows["travelled"][order]))[along], rows["length"][earlier]])
+            ends = np.concatenate([order[chain], earlier]), np.concatenate([order[chain + 1], earlier + 1])
+            lengths = np.concatenate([np.abs(np.diff(rows["travelled"][order]))[chain], rows["length"][earlier]])
             graph = csr_matrix((lengths + _NEXT_TO_NOTHING, ends), (len(rows),) * 2)
             lengths, previous = csgraph.dijkstra(graph, False, list(sources), return_predecessors=True)
             self._search = sources, lengths, previous
@@ -157,7 +157,8 @@ def _apart(first: Node, second: Node) -> float:
     return abs(first.odometry.travelled - second.odometry.travelled)
 
 
-def _along(start: Node, end: Node) -> Route:
+def along(start: Node, end: Node) -> Route:
+    """By odometry alone, in either direction."""
     if start.key <= end.key:
         return Route(path_between(start.odometry, end.odometry), _apart(start, end), ((start.key + 1, end.key),))
     backwards = path_between(end.odometry, start.odometry).inverted()

@@ -14,8 +14,7 @@ from loopclosure.graph import correction
 from loopclosure.graph.anchoring import Anchor, Placement
 from loopclosure.graph.checks import ConsistencyCheck, LoopConstraint, Verdict
 from loopclosure.graph.gating import RouteGate
-from loopclosure.graph.odometry import path_between
-from loopclosure.graph.routes import Node, RouteMap, Shortcut
+from loopclosure.graph.routes import Node, RouteMap, Shortcut, along
 from loopclosure.graph.uncertainty import UncertainPose
 from loopclosure.map import CameraView, KeyframeMap
 from loopclosure.poses import diagnoses
@@ -43,13 +42,9 @@ class Fix(NamedTuple):
         return Fix(node, Placement(pose, self.placement.origin), covariance)
 
     def at(self, node: Node) -> Fix | None:
-        if node.odometry.segment != self.node.odometry.segment or node.key < self.node.key:
+        if node.odometry.segment != self.node.odometry.segment:
             return None
-        return (
-            self
-            if node.key == self.node.key
-            else self.carried_to(node, path_between(self.node.odometry, node.odometry))
-        )
+        return self if node.key == self.node.key else self.carried_to(node, along(self.node, node).relative)
 
 
 class Gate(NamedTuple):
@@ -85,7 +80,7 @@ class Gate(NamedTuple):
             routes = RouteMap.of(self.map.store)
             gate = self._replace(stored_routes=routes, routing=RouteGate(routes))
         follower = self.follower or Follower.start(self.map.sessions[view.keyframe.session], self.bounds)
-        follower, odometry, bridges, view_break = follower.advanced(view, given)
+        follower, odometry, bridges, view_breaks = follower.advanced(view, given)
         anchor, fix = self.anchor, self.fix
         if odometry is not None and (anchor is None or anchor.segment != odometry.segment):
             anchor = Anchor(odometry.segment, np.eye(4), odometry.segment)
@@ -98,8 +93,8 @@ class Gate(NamedTuple):
         for bridge in bridges:
             fix = _across(fix, bridge)
         gate = gate._replace(follower=follower, anchor=anchor, fix=fix)
-        if bridges or view_break is not None:
-            gate = gate._replace(routing=gate.routing.with_shortcuts(bridges, view_break))
+        if bridges or view_breaks:
+            gate = gate._replace(routing=gate.routing.with_shortcuts(bridges, view_breaks))
         return gate, view.keyframe._replace(odometry=odometry)
 
     def check(self, closures: Sequence[Closure]) -> tuple[Gate, list[Closure], list[Verdict]]:
@@ -128,7 +123,7 @@ class Gate(NamedTuple):
         if self.follower is None:
             return self
         gate = self if self.routing.moved_at is None else self._split(self.routing.moved_at)
-        if (repaired := self.follower.repaired) != (self.applied or self.follower.session):
+        if (repaired := self.follower.calibration.repaired) != (self.applied or self.follower.calibration.session):
             self.map.revise_session(session, repaired)
             gate = gate._replace(applied=repaired)
         for diagnosis in gate.diagnoses:
@@ -156,7 +151,7 @@ class Gate(NamedTuple):
 
     @property
     def _is_distrusted(self) -> bool:
-        return self.follower is not None and self.follower.trust is Trust.DISAGREES
+        return self.follower is not None and self.follower.calibration.trust is Trust.DISAGREES
 
     def _judged(self, closure: Closure, loop: LoopConstraint | None) -> tuple[Gate, Verdict]:
         if loop is None or closure.query.odometry is None or closure.match.odometry is None:
@@ -176,7 +171,8 @@ class Gate(NamedTuple):
             base = None if query.key < self.map.next_key + closure.query.cameras else self.stored_routes
             return gate._replace(routing=self.routing.accepting(loop, match, query, route, base)), verdict
         if verdict.reason in _CONTRADICTIONS:
-            gate = gate._replace(routing=self.routing.refusing(loop, match, query, route))
+            is_sure = self.follower is not None and self.follower.tracker.is_up_to_date
+            gate = gate._replace(routing=self.routing.refusing(loop, match, query, route, is_sure))
             if len(gate.routing.twins) > len(self.routing.twins) and gate.follower is not None:
                 event = diagnoses.twins(closure.query.id, math.hypot(*gate.routing.twins[-1].offset))
                 gate = gate._replace(follower=gate.follower.told(event))

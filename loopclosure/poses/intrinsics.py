@@ -13,13 +13,14 @@ from loopclosure.camera.pose_algebra import turn_between
 from loopclosure.map import CameraView
 from loopclosure.poses.steps import ImageStep
 from loopclosure.results import Diagnosis
+from loopclosure.verification.pose.fitting import INLIER_ERROR
 from loopclosure.verification.pose.rays import BEARING, CERTAINTY, NEARNESS, NOISE, bearings
 from loopclosure.verification.pose.residuals import ERROR
 
 _FACTORS = np.array([1 / 1.11, 1.0, 1.11])
 _LEAST_TURN = math.radians(3)  # Only a turn shows the focal length.
 _MOST_TURNS, _MOST_KEYFRAMES = 150, 2000
-_WRONG_SIGMAS, _SECONDED_SIGMAS, _RIGHT_SIGMAS = 3.3, 2.2, 2.5
+_LARGEST_VOTE, _WRONG_SIGMAS, _RIGHT_SIGMAS = 4.0, 3.2, 2.5
 _OFF_CENTRE, _SAME_FACTOR = 1.3, 1.12
 _ADVICE = "Loops get no pose. Give the calibration of these images with --camera (camera= in Python)."
 
@@ -45,15 +46,13 @@ class FocalCheck(NamedTuple):
     """Immutable. The first turns vote between a focal length of `factor` times the given one, a shorter and a longer.
 
     For those two, `sums` holds by how much they fit worse: in all, and as clipped votes and their squares.
-    When one plainly wins, the vote starts again around it. A wrong focal length also rescales turns, so the winner
-    needs less of a lead if `turned`, the radians by the images and by the odometry, points the same way.
+    When one plainly wins, the vote starts again around it.
     """
 
     factor: float = 1.0
     sums: np.ndarray = np.zeros((3, 2))
     turns: int = 0
     keyframes: int = 0
-    turned: np.ndarray = np.zeros(2)
     is_settled: bool = False
 
     @property
@@ -75,36 +74,28 @@ class FocalCheck(NamedTuple):
             "intrinsics", f"{found}, and not the calibration's {camera.focal:.0f}. {_ADVICE}", float(factor)
         )
 
-    def after(
-        self, step: ImageStep | None, views: tuple[CameraView, CameraView], camera: Camera, moved_by: np.ndarray | None
-    ) -> FocalCheck:
-        """`views` are the later and the earlier one, and `moved_by` is the odometry between them."""
+    def after(self, step: ImageStep | None, views: tuple[CameraView, CameraView], camera: Camera) -> FocalCheck:
+        """`views` are the later and the earlier one."""
         check = self._replace(keyframes=self.keyframes + 1)
         if step is None or not hasattr(camera, "cx") or turn_between(step.pose, np.eye(4)) < _LEAST_TURN:
             return check
         costs = _costs(step, views, camera, self.factor * _FACTORS)
         worse = np.nan_to_num(costs[::2] - costs[1])
-        votes = np.clip(worse, -1, 1)
+        votes = np.clip(worse, -_LARGEST_VOTE, _LARGEST_VOTE)
         sums = self.sums + np.array([worse, votes, votes**2])
         sigmas = sums[1] / np.sqrt(sums[2] + 1e-9)
-        check, other = check._replace(turns=self.turns + 1), float(self.factor * _FACTORS[2 * sigmas.argmin()])
-        if moved_by is not None:
-            check = check._replace(
-                turned=self.turned + [turn_between(each, np.eye(4)) for each in (step.pose, moved_by)]
-            )
-        seen, driven = check.turned
-        is_seconded = abs(seen - other * driven) < abs(seen - self.factor * driven) < 0.3 * seen
-        if sigmas.min() < -(_SECONDED_SIGMAS if is_seconded else _WRONG_SIGMAS):
-            return check._replace(factor=other, sums=np.zeros((3, 2)))
+        check = check._replace(turns=self.turns + 1)
+        if sigmas.min() < -_WRONG_SIGMAS:
+            return check._replace(factor=float(self.factor * _FACTORS[2 * sigmas.argmin()]), sums=np.zeros((3, 2)))
         return check._replace(sums=sums, is_settled=bool(sigmas.min() > _RIGHT_SIGMAS))
 
 
 def _costs(step: ImageStep, views: tuple[CameraView, CameraView], camera: Any, factors: np.ndarray) -> np.ndarray:
     """How badly a step fits the focal length times each factor."""
-    problem, inliers, centre, sides = step.problem, step.fit.inliers, np.array([camera.cx, camera.cy]), []
-    for side, own in enumerate((problem.query[inliers], problem.match[inliers])):
+    problem, centre, sides = step.problem, np.array([camera.cx, camera.cy]), []
+    for side, own in enumerate((problem.query, problem.match)):
         features, rays = views[side].view.features, np.tile(own, (len(factors), 1, 1))
-        pixels = centre + (features.points[step.pairs[inliers, side]] - centre) / factors[:, None, None]
+        pixels = centre + (features.points[step.pairs[:, side]] - centre) / factors[:, None, None]
         rays[..., BEARING] = bearings(camera, pixels.reshape(-1, 2), features.image_size).reshape(len(factors), -1, 3)
         # A pinhole's pixels span less towards the edge, and its depth is along z.
         ahead = rays[..., 2] / own[:, 2] if isinstance(camera, Pinhole) else np.ones(rays.shape[:2])
@@ -113,4 +104,5 @@ def _costs(step: ImageStep, views: tuple[CameraView, CameraView], camera: Any, f
         rays[..., CERTAINTY] /= ahead / factors[:, None]
         sides.append(rays)
     problems = (replace(problem, query=query, match=match) for query, match in zip(*sides, strict=True))
-    return np.array([np.log1p(each.fit(step.fit.pose, 10, 1e-3).points[:, ERROR] / 2).sum() for each in problems])
+    errors = np.array([each.fit(step.fit.pose, 10, 1e-3).points[:, ERROR] for each in problems])
+    return np.log1p(np.minimum(errors[:, errors.min(axis=0) < INLIER_ERROR], 4 * INLIER_ERROR) / 2).sum(axis=1)

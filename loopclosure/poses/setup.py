@@ -17,8 +17,9 @@ from loopclosure.poses import diagnoses
 from loopclosure.poses.hand_eye import Disagreement, HandEye, StepPair, aligned, compare, in_body, refined
 from loopclosure.results import Diagnosis
 
-WINDOW = 128
-_FIRST_FITS, _FIT_EVERY = (4, 6, 8, 12, 16, 24, 32, 40, 48, 56), 16  # Counts of steps.
+_WINDOW = 96
+_FIRST_FITS, _FIT_EVERY = (4, 8, 12, 16, 24, 32, 48), 32  # Counts of steps.
+_FIRST_REFINING, _REFINE_EVERY = 16, 2 * _FIT_EVERY
 _STEPS_TO_COMPLAIN = 24
 _AGREEING_SHARE = 0.75
 _WORTH_REFINING, _BETTER = (
@@ -73,8 +74,12 @@ class SetupEstimate(NamedTuple):
         return cls(bounds, given, given, DriftModel.within(bounds))
 
     def after(self, step: StepPair) -> SetupEstimate:
-        setup = self._replace(steps=(*self.steps[1 - WINDOW :], step), seen=self.seen + 1)
+        setup = self._replace(steps=(*self.steps[1 - _WINDOW :], step), seen=self.seen + 1)
         return setup._fitted() if setup.seen in _FIRST_FITS or setup.seen % _FIT_EVERY == 0 else setup
+
+    @property
+    def is_settled(self) -> bool:
+        return self.seen >= _STEPS_TO_COMPLAIN
 
     @property
     def _is_repairing(self) -> bool:
@@ -89,7 +94,7 @@ class SetupEstimate(NamedTuple):
             found = compare(steps, used)
         told, agreeing_share = self._differences(used), found.agreeing_share
         agrees = agreeing_share >= _AGREEING_SHARE and other_scale is None
-        is_settled, model = agrees or self.seen >= _STEPS_TO_COMPLAIN, self.model
+        is_settled, model = agrees or self.is_settled, self.model
         if is_settled and not agrees:
             # A repair that the later steps do not bear out was a guess.
             told = [*(told if other_scale else ()), self._complaint(steps, other_scale, agreeing_share)]
@@ -101,11 +106,8 @@ class SetupEstimate(NamedTuple):
     def _better(self, steps: StepPair, found: Disagreement) -> HandEye | None:
         """A set-up that the steps determine, and that fits them much better than the one in use."""
         used, is_far_off = self.used, found.agreeing_share < 0.9
-        if (
-            not (is_far_off or self.trust is Trust.DISAGREES)
-            and self.seen > _FIRST_FITS[-1]
-            and self.seen % WINDOW not in (0, WINDOW // 2)
-        ):
+        is_due = self.seen == _FIRST_REFINING or self.seen % _REFINE_EVERY == _FIT_EVERY
+        if not (is_far_off or is_due or (self._is_repairing and self.seen in _FIRST_FITS)):
             return None
         best, sigma = refined(steps, aligned(steps, used.mount[:3, 3]) if is_far_off else used)
         if sigma > _MOUNT_SIGMA:

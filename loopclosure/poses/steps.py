@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from loopclosure.camera import Camera
 from loopclosure.camera.pose_algebra import pose_of
 from loopclosure.map import CameraView
+from loopclosure.store import Session
 from loopclosure.verification.comparison import consistent_matches
 from loopclosure.verification.pose import rays_of, scene_distance
 from loopclosure.verification.pose.estimation import in_units, is_supported, rescaled
@@ -56,7 +58,8 @@ def flow_between(earlier: CameraView, later: CameraView) -> Flow:
     return Flow(Change.STILL if is_still else Change.LOST, moving)
 
 
-class ImageStep(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ImageStep:
     """The later camera in the earlier one's frame, with the scene's distance as the unit of length.
 
     `distance` is that unit as depth or stereo give it, or None. `pairs` index the two views' own features.
@@ -69,29 +72,36 @@ class ImageStep(NamedTuple):
     fit: Fit
     pairs: np.ndarray
 
-    def covariances(self) -> tuple[np.ndarray, np.ndarray]:
-        """The random errors' alone, and with the systematic ones. They cost more than the pose did."""
-        covariance, unit = self.problem.covariance(self.fit)[:6, :6], self.fit.scene_distance
-        systematic = np.diag(self.problem.systematic_sigmas(self.fit) ** 2)
-        factor = 1 / unit if self.distance is None else 1.0
-        return rescaled(covariance, factor), rescaled(covariance + systematic, factor)
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """Of the random errors alone."""
+        return rescaled(self.problem.covariance(self.fit), self._per_unit)
+
+    @property
+    def systematic_sigmas(self) -> np.ndarray:
+        return self.problem.systematic_sigmas(self.fit) * ([self._per_unit] * 3 + [1.0] * 3)
+
+    @property
+    def _per_unit(self) -> float:
+        return 1 / self.fit.scene_distance if self.problem.unit_baseline else 1.0
 
 
 def measure_step(
-    earlier: CameraView, later: CameraView, pairs: np.ndarray, camera: Camera, expected: np.ndarray | None
+    earlier: CameraView, later: CameraView, pairs: np.ndarray, session: Session, expected: np.ndarray | None
 ) -> ImageStep | None:
     """`expected` is where the odometry puts the later camera. It only spares a search, and may be wrong."""
+    assert session.rig is not None
     pairs = pairs[np.arange(_PAIRS) * len(pairs) // _PAIRS] if len(pairs) > _PAIRS else pairs
     pairs = np.stack([later.view.original(pairs[:, 0]), earlier.view.original(pairs[:, 1])], 1)
     query, match = (
-        rays_of(camera, view.features, pairs[:, side], None if view.ranges is None else view.ranges.values)
+        rays_of(session.rig[0], view.features, pairs[:, side], None if view.ranges is None else view.ranges.values)
         for side, view in enumerate((later.view, earlier.view))
     )
     if (distance := scene_distance(match)) is not None:
         problem = Problem(in_units(query, distance), in_units(match, distance), False, _SCALE_STIFFNESS)
         fit = problem.fit(pose_of(aligning_rotation(query, match), 0.0), 12, 1e-3)
         if _fits(fit):
-            return ImageStep(fit.pose, distance, True, problem, fit, pairs)
+            return ImageStep(fit.pose, None if session.monocular else distance, True, problem, fit, pairs)
     query[:, RANGE] = match[:, RANGE] = 0
     problem, fits = Problem(query, match, unit_baseline=True), []
     if expected is not None and (length := math.hypot(*expected[:3, 3])) > 0:

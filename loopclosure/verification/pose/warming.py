@@ -1,5 +1,7 @@
 """Compiling or loading the pose kernels, so that the first loop does not wait for them."""
 
+from importlib import import_module
+
 import numpy as np
 
 from loopclosure.camera import Rig
@@ -16,6 +18,7 @@ from loopclosure.verification.view import IndexedFeatures
 
 @announcing_compilation()
 def warm_up_poses(rig: Rig) -> None:
+    import_module("scipy.sparse.csgraph")  # Routes through the graph need it.
     camera = rig[0]
     features = Features([[0, 0]], np.zeros((1, 32), np.uint8), camera.size or (1, 1))
     rays = rays_of(camera, features, np.arange(1), from_depth(camera, features, np.ones((1, 1)), 1.0, True)[0])

@@ -58,26 +58,26 @@ class RunMotion:
             if not located and loops:
                 detail += " A pose needs a calibration (`--camera`), and a map that was made with odometry."
             return CorrectionSummary(f"{located:,} of {len(table.own):,} keyframes have a pose in the map", detail)
+        has_translation = any(loop.pose_kind in (PoseKind.METRIC, PoseKind.SIMILARITY) for loop in loops)
+        remedy = "Depth (`--depth`) or stereo (`--right`)" if table.detector.rig else "A calibration (`--camera`)"
+        rough = "" if has_translation else f" No loop has a translation. {remedy} would give a fine correction."
         shifts = np.linalg.norm(self._mapped[self._both, :3, 3] - self._odometry[self._both, :3, 3], axis=1)
         if shifts.max(initial=0) > _UNMOVED:
             path = np.linalg.norm(np.diff(self._mapped[self._both, :3, 3], axis=0), axis=1).sum()
             most, last, length = (f"{_figure(value)} {self.unit}" for value in (shifts.max(), shifts[-1], path))
-            detail = f"It moved most at frame {table.frame(self._both[shifts.argmax()])}, and by {last} at the end"
-            return CorrectionSummary(f"Corrected by up to {most}", f"{detail} of its {length}.", float(shifts.max()))
+            where = f"It moved most at frame {table.frame(self._both[shifts.argmax()])}"
+            detail = f"{where}, and by {last} at the end of its {length}.{rough}"
+            return CorrectionSummary(f"Corrected by up to {most}", detail, float(shifts.max()))
         if not _known(self._odometry).any():
             why = "There is no odometry to correct. Give it with `--odometry`."
         elif not len(self._both):
             why = "The run ended before the trajectory was optimised."
         elif not loops:
             why = "No loop was found."
-        elif table.detector.rig is None:
-            why = "Without a calibration, loops have no pose. Give one with `--camera`."
-        elif not any(loop.pose_kind in (PoseKind.METRIC, PoseKind.SIMILARITY) for loop in loops):
-            why = "No loop has a translation. Depth (`--depth`) or stereo (`--right`) would give one."
+        elif any(diagnosis.code == "odometry" for diagnosis in table.detector.diagnoses):
+            why = "The odometry disagrees with the images, as the note above says."
         else:
-            why = "The loops moved no keyframe by as much as a millimetre."
-        if table.detector.diagnoses and loops:
-            why += " The notes above may say why."
+            why = f"The loops moved no keyframe by as much as a millimetre.{rough}"
         if self._joined:
             why += f" As a whole, it is placed in the frame of session {table.names[self._joined[0]][0]}."
         return CorrectionSummary("Trajectory not corrected", why)

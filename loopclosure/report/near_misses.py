@@ -3,13 +3,13 @@
 import numpy as np
 
 from loopclosure.report.reasons import BY_ODOMETRY
-from loopclosure.report.records import ReportedPair
 from loopclosure.report.revisits import SHORT_GAP
 from loopclosure.report.table import KeyframeTable, RowPair
 from loopclosure.results import Reason
 
 _COUNT = 12
 _MOST_EXAMINED = 100
+_LATELY = 30  # Keyframes within which the surroundings are alike anyway, so that a weak match means little.
 _BY_CHANCE = Reason.RECENT, Reason.FEW_MATCHES, Reason.FEW_INLIERS
 # Uneven, so that they do not all fall on the same spot of the laps in between.
 _SHARES_OF_THE_WAY = 0.5, 0.29, 0.81
@@ -19,20 +19,16 @@ def near_misses(table: KeyframeTable, returns_to: np.ndarray) -> list[RowPair]:
     """The likeliest first, and no two from the same moment.
 
     `returns_to` has the row that each keyframe should return to, by the poses or the loops around it, or -1.
-    What that bears out comes first, with what odometry alone refused.
+    What that bears out comes first, and then what odometry alone refused.
     """
-
-    def is_backed(query: int, pair: ReportedPair) -> bool:
-        is_there = returns_to[query] >= 0 and abs(returns_to[query] - table.rows[pair.match]) <= SHORT_GAP
-        return bool(is_there) or pair.reason in BY_ODOMETRY
-
-    ranked = [
-        (is_backed(query, pair), pair.likelihood, query, table.rows[pair.match], pair)
-        for query, keyframe in enumerate(table.own)
-        if keyframe.reason != Reason.ACCEPTED
-        for pair in keyframe.pairs
-        if pair.reason not in _BY_CHANCE
-    ]
+    ranked = []
+    for query, keyframe in enumerate(table.own):
+        for pair in () if keyframe.reason == Reason.ACCEPTED else keyframe.pairs:
+            match = table.rows[pair.match]
+            is_expected = bool(returns_to[query] >= 0 and abs(returns_to[query] - match) <= SHORT_GAP)
+            support = is_expected, pair.reason in BY_ODOMETRY
+            if pair.reason not in _BY_CHANCE and (any(support) or not 0 <= query - match <= _LATELY):
+                ranked.append((support, pair.likelihood, query, match, pair))
     chosen: list[RowPair] = []
     examined: list[int] = []
     for *_, query, match, pair in sorted(ranked, key=lambda entry: entry[:2], reverse=True):
@@ -52,8 +48,6 @@ def _has_left(table: KeyframeTable, query: int, match: int) -> bool:
     """
     if match >= len(table.own):
         return True
-    if query - match <= 2 * SHORT_GAP:
-        return False
     if (earlier := table.features(match)) is None:
         return True
 

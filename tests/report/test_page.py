@@ -62,8 +62,8 @@ def test_the_first_screen_gives_the_part_that_was_read(lap_folder, tmp_path):
     [
         (False, True, PoseKind.METRIC, "no odometry"),
         (True, True, "no loop", "No loop was found"),
-        (True, False, None, "Without a calibration"),
-        (True, True, PoseKind.DIRECTION, "No loop has a translation"),
+        (True, False, None, "A calibration (--camera)"),
+        (True, True, PoseKind.DIRECTION, "No loop has a translation. Depth"),
         (True, True, PoseKind.METRIC, "moved no keyframe"),
     ],
 )
@@ -77,6 +77,15 @@ def test_an_unchanged_trajectory_is_not_called_corrected(has_odometry, has_camer
     page = write(path, results, odometry=odometry, poses=poses, detector=detector)
     assert "Trajectory not corrected" in page.texts[None] and why in page.texts[None]
     assert not any("Corrected" in page.texts.get(section, "") for section in (None, "trajectory"))
+
+
+def test_a_mistake_in_the_set_up_is_on_the_first_screen_and_in_explain(laps, tmp_path, capsys):
+    folder, out = laps[:30].save(tmp_path / "walk", depth=True), tmp_path / "out"
+    assert run_cli("run", folder, "--out", out, "--depth-scale", 1) == 0
+    assert "--depth-scale" in Page(out / "report.html").texts[None]
+    capsys.readouterr()
+    assert run_cli("explain", out, 20, 18) == 0
+    assert "--depth-scale" in capsys.readouterr().out
 
 
 def test_a_correction_is_measured(path):
@@ -158,14 +167,15 @@ def test_every_keyframe_without_a_loop_is_in_one_stretch_or_a_short_gap(tmp_path
 
 def test_near_misses_are_from_places_that_the_camera_had_left(lap_images, path):
     detector = LoopDetector()
-    # It creeps over the first views, so that frame 0 is still in sight twenty keyframes later.
-    views = [index // 7 for index in range(21)] + [10, 20, 30, 40, 50, 60, 70, 80]
+    # It creeps over the first views, so that frame 0 is still in sight 34 keyframes later.
+    views = [index // 12 for index in range(35)] + [10, 20, 30, 40, 50, 60, 70, 80]
+    features = {view: detector.extract(lap_images[view]) for view in set(views)}
     for view in views:
-        detector.add(lap_images[view])
-    rejected = {20: (0, Reason.WEAK, 90.0), 24: (22, Reason.WEAK, 70.0), 28: (7, Reason.HELD, 9.0)}
+        detector.add(features[view])
+    rejected = {34: (0, Reason.WEAK, 90.0), 38: (36, Reason.WEAK, 70.0), 42: (7, Reason.HELD, 9.0)}
     page = write(path, results_with(range(len(views)), rejected=rejected), detector=detector)
-    assert page.pairs("misses") == [(28, 7)] and "unconfirmed" in page.texts["misses"]
-    assert len(base64.b64decode(page.gallery["lines"]["28 7"])) > 8 * 20
+    assert page.pairs("misses") == [(42, 7)] and "unconfirmed" in page.texts["misses"]
+    assert len(base64.b64decode(page.gallery["lines"]["42 7"])) > 8 * 20
 
 
 def test_a_loop_that_is_confirmed_later_fails_no_check_and_is_no_miss(path):

@@ -78,7 +78,9 @@ class TrajectoryPlot extends Plot {
     if (run.plan.odometry.length) this.route(pen, 0, ownCount, "ghost", 1, !this.showsOdometry);
     for (const [start, stop, kind] of run.stretches) if (kind !== "none") this.route(pen, start, stop, kind, 6);
     this.route(pen, 0, ownCount, "route", 1.5);
+    pen.globalAlpha = 0.35;
     this.links(pen, refusals, "refused");
+    pen.globalAlpha = 1;
     this.links(pen, loops, "loop");
     pen.fillStyle = colour("soft");
     for (const { first, stop, number } of run.sessions) {

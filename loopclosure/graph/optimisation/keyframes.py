@@ -19,6 +19,8 @@ from loopclosure.store import Keyframe, Link, Session
 
 logger = logging.getLogger(__name__)
 
+# Of a typical step's. A picture that repeats exactly claims more, which changes no pose but slows the solver.
+_LEAST_SIGMA_SHARE = 0.05
 _TILT_RADIANS = 0.02  # The error in the odometry's direction of gravity.
 
 
@@ -39,7 +41,8 @@ def optimised(
     ups = np.array([_up_in_body(keyframe, sessions[keyframe.session]) for keyframe in tracked])
     start, origins = (np.array(column) for column in zip(*map(placed.__getitem__, node), strict=True))
     continues = (np.diff([keyframe.session for keyframe in tracked], prepend=-1) | np.diff(origins, prepend=-1)) == 0
-    graph = PoseGraph(start, continues, ups, _steps(tracked, node, monocular, size), _loops(posed, node, ups, size))
+    steps = _steps(tracked, node, monocular, size)
+    graph = PoseGraph(start, continues, ups, steps, _loops(posed, node, ups, steps))
     solution = graph.solved()
     if left_out := np.count_nonzero(~solution.kept):
         logger.info("%d of %d loop poses contradict the odometry or the others, and are left out", left_out, len(posed))
@@ -67,7 +70,7 @@ def _steps(keyframes: Sequence[Keyframe], node: Mapping[int, int], monocular: Co
     return Edges.measured(ends, np.reshape([step.pose for step in steps], (-1, 4, 4)), covariances[:, :size, :size])
 
 
-def _loops(links: Sequence[Link], node: Mapping[int, int], ups: np.ndarray, size: int) -> Edges:
+def _loops(links: Sequence[Link], node: Mapping[int, int], ups: np.ndarray, steps: Edges) -> Edges:
     ends = np.array([(node[link.match], node[link.query]) for link in links], int).reshape(-1, 2)
     poses = np.reshape([scaled(link.pose, link.scale) for link in links if link.pose is not None], (-1, 4, 4))
     covariances = similarity_covariances(
@@ -79,7 +82,9 @@ def _loops(links: Sequence[Link], node: Mapping[int, int], ups: np.ndarray, size
     carry = adjoints(inverses(poses))
     covariances += carry @ _tilt_covariances(ups[ends[:, 0]]) @ carry.swapaxes(1, 2)
     covariances += _tilt_covariances(ups[ends[:, 1]])
-    return Edges.measured(ends, poses, covariances[:, :size, :size])
+    size = steps.whitening.shape[1]
+    floor = _LEAST_SIGMA_SHARE**2 * np.median(steps.variances, axis=0) if steps.size else np.zeros(size)
+    return Edges.measured(ends, poses, covariances[:, :size, :size] + np.diag(floor))
 
 
 def _tilt_covariances(ups: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from loopclosure.graph.optimisation.linear import LinearSolver
+from loopclosure.graph.optimisation.linear import best_step
 from loopclosure.graph.optimisation.similarities import (
     TRANSLATION,
     adjoints,
@@ -45,6 +45,10 @@ class Edges(NamedTuple):
     def size(self) -> int:
         return len(self.ends)
 
+    @property
+    def variances(self) -> np.ndarray:
+        return np.sum(np.linalg.inv(self.whitening) ** 2, axis=2)
+
     def chosen(self, which: np.ndarray) -> Edges:
         return Edges(*(column[which] for column in self))
 
@@ -73,12 +77,11 @@ def gauss_newton(poses: np.ndarray, bases: np.ndarray, edges: Edges, gates: np.n
 
     An edge costs its squared error up to its gate, and beyond that only grows with the logarithm.
     """
-    stiffness = 1 / np.sum(np.linalg.inv(edges.whitening)[:, TRANSLATION] ** 2, axis=(1, 2))
+    stiffness = 1 / edges.variances[:, TRANSLATION].sum(axis=1)
     errors = edges.errors(poses)
-    solver = LinearSolver(len(poses), edges.ends, stiffness * _weights(errors, gates))
     cost = _cost(errors, gates)
     for _ in range(_MOST_ITERATIONS):
-        twists = _step(solver, poses, bases, edges, np.sqrt(_weights(errors, gates)))
+        twists = _step(poses, bases, edges, stiffness, weights=1 / np.maximum(errors / gates, 1))
         for _ in range(_MOST_HALVINGS):
             with np.errstate(all="ignore"):  # A step that overflows is halved like any other that is too long.
                 moved = poses @ exponentials(twists)
@@ -95,20 +98,16 @@ def gauss_newton(poses: np.ndarray, bases: np.ndarray, edges: Edges, gates: np.n
     return poses
 
 
-def _step(solver: LinearSolver, poses: np.ndarray, bases: np.ndarray, edges: Edges, factors: np.ndarray) -> np.ndarray:
-    residuals, derivatives = edges.linearised(poses)
+def _step(poses: np.ndarray, bases: np.ndarray, edges: Edges, stiffness: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    (residuals, derivatives), factors = edges.linearised(poses), np.sqrt(weights)
     blocks = factors[:, None, None, None] * derivatives @ bases[edges.ends]
     rows, unknowns = blocks.shape[2:]
     jacobian = sparse.bsr_matrix(
         (blocks.reshape(-1, rows, unknowns), edges.ends.ravel(), 2 * np.arange(edges.size + 1)),
         (edges.size * rows, len(poses) * unknowns),
     )
-    solution = solver.solve(jacobian, -(factors[:, None] * residuals).ravel(), poses, bases)
+    solution = best_step(jacobian, -(factors[:, None] * residuals).ravel(), stiffness * weights, poses, bases)
     return applied(bases, solution.reshape(len(poses), unknowns))
-
-
-def _weights(errors: np.ndarray, gates: np.ndarray) -> np.ndarray:
-    return 1 / np.maximum(errors / gates, 1)
 
 
 def _cost(errors: np.ndarray, gates: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import LinearOperator, SuperLU, cg, splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from loopclosure.graph.optimisation.similarities import adjoints, inverses
 
@@ -19,50 +19,55 @@ Solve = Callable[[np.ndarray], np.ndarray]
 _WORK_PER_NODE = 500  # Products of two blocks that a factorisation may take. Ctrl-C waits for one at most.
 _ALWAYS_CHEAP = 200  # Nodes.
 _ROUNDING = 1e-13  # Added to the diagonal, as a share of it, so that rounding cannot make a pivot negative.
-_TOLERANCE, _MOST_ITERATIONS = 1e-3, 200
+_TOLERANCE, _MOST_ITERATIONS = 1e-2, 200
 
 
-class LinearSolver:
-    """For one graph. `ends` is (edges, 2); `stiffness` is each edge's relative strength, above 0."""
+def best_step(
+    jacobian: sparse.bsr_matrix, target: np.ndarray, stiffness: np.ndarray, poses: np.ndarray, bases: np.ndarray
+) -> np.ndarray:
+    """The x that brings `jacobian @ x` nearest to `target`. A node's twist is its basis times its part of x.
 
-    def __init__(self, count: int, ends: np.ndarray, stiffness: np.ndarray) -> None:
-        graph = sparse.csr_matrix((stiffness, ends.T), (count, count))
-        graph = graph + graph.T
-        self._clusters, self._cluster_order = _finest_affordable(graph)
-        self._tree = None
-        if len(self._cluster_order) < count:
-            tree = _stiffest_tree(graph)
-            self._tree = np.asarray(tree[ends[:, 0], ends[:, 1]]).ravel() != 0, _elimination(tree)[0]
+    The Jacobian has a row of two blocks for each edge, and `stiffness` is each edge's relative strength.
+    """
+    ends, size = jacobian.indices.reshape(-1, 2).T, bases.shape[2]
+    graph = sparse.csr_matrix((stiffness, ends), (len(poses),) * 2)
+    graph = graph + graph.T
+    clusters, order = _finest_affordable(graph)
+    if len(order) == len(poses):
+        return _conjugate_gradients(jacobian, target, _factorised(jacobian, order, size))
+    spread, tree = _spread(clusters, poses, bases), _stiffest_tree(graph)
+    gather, wide = spread.T, _factorised(jacobian @ spread, order, size)
+    local = _factorised(_cut(jacobian, np.asarray(tree[ends[0], ends[1]]).ravel() == 0), _elimination(tree)[0], size)
+    return _conjugate_gradients(jacobian, target, lambda vector: local(vector) + spread @ wide(gather @ vector))
 
-    def solve(
-        self, jacobian: sparse.bsr_matrix, target: np.ndarray, poses: np.ndarray, bases: np.ndarray
-    ) -> np.ndarray:
-        """The x that brings `jacobian @ x` nearest to `target`. A node's twist is its basis times its part of x."""
-        transposed, size = jacobian.T, bases.shape[2]
-        if self._tree is None:
-            precondition = _factorised(transposed @ jacobian, self._cluster_order, size)
-        else:
-            spread = self._spread(poses, bases)
-            gather, lumped = spread.T, jacobian @ spread
-            wide = _factorised(lumped.T @ lumped, self._cluster_order, size)
-            local = _factorised(_on_tree(jacobian, self._tree[0]), self._tree[1], size)
 
-            def precondition(vector: np.ndarray) -> np.ndarray:
-                return local(vector) + spread @ wide(gather @ vector)
+def _spread(clusters: np.ndarray, poses: np.ndarray, bases: np.ndarray) -> sparse.bsr_matrix:
+    """From the movement of each cluster's last node to the movements of all its nodes."""
+    last = np.empty(clusters.max() + 1, int)
+    last[clusters] = np.arange(len(poses))
+    leaders = last[clusters]
+    blocks = bases.swapaxes(1, 2) @ adjoints(inverses(poses) @ poses[leaders]) @ bases[leaders]
+    return sparse.bsr_matrix((blocks, clusters, np.arange(len(poses) + 1)))
 
-        shape = jacobian.shape[1], jacobian.shape[1]
+
+def _conjugate_gradients(jacobian: sparse.bsr_matrix, target: np.ndarray, precondition: Solve) -> np.ndarray:
+    """Stops by the cost that is left to gain. SciPy's stops by the gradient, which only the stiffest edges decide."""
+    transposed = jacobian.T
+    solution, gradient = np.zeros(jacobian.shape[1]), transposed @ target
+    direction = precondition(gradient)
+    left, gained = gradient @ direction, 0.0
+    for _ in range(_MOST_ITERATIONS):
+        if left <= _TOLERANCE**2 * gained:
+            break
         # The product of the two Jacobians would lose a long chain's softest movements to rounding.
-        normal = LinearOperator(shape, lambda vector: transposed @ (jacobian @ vector), dtype=float)
-        preconditioner = LinearOperator(shape, precondition, dtype=float)
-        return cg(normal, transposed @ target, rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS, M=preconditioner)[0]
-
-    def _spread(self, poses: np.ndarray, bases: np.ndarray) -> sparse.bsr_matrix:
-        """From the movement of each cluster's last node to the movements of all its nodes."""
-        nodes, last = np.arange(len(poses)), np.empty(len(self._cluster_order), int)
-        last[self._clusters] = nodes
-        leaders = last[self._clusters]
-        blocks = bases.swapaxes(1, 2) @ adjoints(inverses(poses) @ poses[leaders]) @ bases[leaders]
-        return sparse.bsr_matrix((blocks, self._clusters, np.arange(len(poses) + 1)))
+        change = jacobian @ direction
+        length = left / (change @ change)
+        solution += length * direction
+        gradient -= length * (transposed @ change)
+        preconditioned = precondition(gradient)
+        gained, before, left = gained + length * left, left, gradient @ preconditioned
+        direction = preconditioned + left / before * direction
+    return solution
 
 
 def _finest_affordable(graph: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
@@ -109,16 +114,17 @@ def _elimination(graph: sparse.csr_matrix) -> tuple[np.ndarray, float]:
     return np.argsort(factors.perm_c), float(np.sum(np.diff(factors.L.indptr).astype(float) ** 2))
 
 
-def _on_tree(jacobian: sparse.bsr_matrix, in_tree: np.ndarray) -> sparse.bsr_matrix:
-    """The normal matrix, with each edge outside the tree cut in two halves that hold their nodes in place."""
-    is_start = np.column_stack([np.ones(len(in_tree), bool), ~in_tree]).ravel()
+def _cut(jacobian: sparse.bsr_matrix, edges: np.ndarray) -> sparse.bsr_matrix:
+    """With each of the masked `edges` cut in two halves, which hold their nodes in place."""
+    is_start = np.column_stack([np.ones(len(edges), bool), edges]).ravel()
     starts = np.append(np.flatnonzero(is_start), len(is_start))
     shape = (len(starts) - 1) * jacobian.blocksize[0], jacobian.shape[1]
-    cut = sparse.bsr_matrix((jacobian.data, jacobian.indices, starts), shape)
-    return cut.T @ cut
+    return sparse.bsr_matrix((jacobian.data, jacobian.indices, starts), shape)
 
 
-def _factorised(normal: sparse.bsr_matrix, order: np.ndarray, size: int) -> Solve:
+def _factorised(jacobian: sparse.bsr_matrix, order: np.ndarray, size: int) -> Solve:
+    """Solves the normal equations, with the nodes eliminated in `order`."""
+    normal = jacobian.T @ jacobian
     unknowns, diagonal = (order[:, None] * size + np.arange(size)).ravel(), normal.diagonal()
     # An unknown that is held fixed has an empty row and column.
     padded = normal.tocsr() + sparse.diags(np.where(diagonal > 0, _ROUNDING * diagonal, 1.0))

@@ -26,7 +26,7 @@ from loopclosure.graph.optimisation.similarities import (
 
 _BEYOND_GATE = 1e-4  # The chance that an edge with an honest covariance fails its chi-squared gate.
 _MISFIT = 4.0  # Gates. A loop whose squared error stays above this is left out.
-_VOTERS, _VOTE_STEPS = 3, 15
+_VOTERS, _VOTE_STEPS, _OUTVOTED = 3, 15, 10.0
 _STRAINED_RUN = 9  # Steps. A shorter run is a slip of the odometry, and no reason to doubt a loop.
 
 
@@ -156,7 +156,7 @@ class PoseGraph:
         return Solution(poses, kept)
 
     def _start(self, loops: Edges) -> np.ndarray:
-        """Follow the odometry, and at each loop jump to where the latest loops, by their middle one, put the node."""
+        """Follow the odometry, and at each loop jump to where it puts the node, unless the loops before outvote it."""
         poses, steps = self.placed.copy(), dict(zip(self.steps.ends[:, 1].tolist(), self.steps.poses, strict=True))
         closing = defaultdict(list)
         for (first, second), pose, back in zip(loops.ends.tolist(), loops.poses, inverses(loops.poses), strict=True):
@@ -170,9 +170,16 @@ class PoseGraph:
                 votes.clear()
             if node in closing:
                 votes.extend((node, poses[match] @ pose) for match, pose in closing[node])
-                places = np.array([vote for _, vote in reversed(votes)])
-                poses[node] = places[np.abs(places[:, None] - places).sum(axis=(1, 2, 3)).argmin()]
+                poses[node] = _elected([vote for _, vote in votes])
         return poses
+
+
+def _elected(votes: list[np.ndarray]) -> np.ndarray:
+    """The latest of the poses, unless the two before agree far better with each other than with it."""
+    if len(votes) < _VOTERS:
+        return votes[-1]
+    oldest, previous, latest = votes
+    return previous if np.abs(latest - previous).sum() > _OUTVOTED * np.abs(previous - oldest).sum() else latest
 
 
 def _bases(ups: np.ndarray, scale_drifts: bool) -> np.ndarray:

@@ -167,12 +167,16 @@ class Result:
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """One session's body poses, (n, 4, 4): in the map, and as odometry gave them (NaN where it gave none)."""
+    """One session's body poses, (n, 4, 4): in the map, and as odometry gave them (NaN where it gave none).
+
+    `scales` converts each keyframe's own units to the map's. They differ from 1 only with monocular odometry.
+    """
 
     ids: list[int]
     stamps_ns: list[int | None]
     poses: np.ndarray
     odometry: np.ndarray
+    scales: np.ndarray
 
     def __len__(self) -> int:
         return len(self.ids)

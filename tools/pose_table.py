@@ -90,10 +90,10 @@ def pose_error(loop: Loop, poses: np.ndarray) -> np.ndarray:
     return np.concatenate([gap[:3, 3], cv2.Rodrigues(gap[:3, :3])[0].ravel()])
 
 
-def aligned_rmse(estimated: np.ndarray, true: np.ndarray) -> float:
+def aligned_rmse(estimated: np.ndarray, true: np.ndarray, with_scale: bool = False) -> float:
     ours, theirs = estimated[:, :3, 3].T, true[:, :3, 3].T
-    rotation, translation, _ = umeyama_alignment(ours, theirs)
-    return float(np.sqrt(((rotation @ ours + translation[:, None] - theirs) ** 2).sum(axis=0).mean()))
+    rotation, translation, scale = umeyama_alignment(ours, theirs, with_scale)
+    return float(np.sqrt(((scale * rotation @ ours + translation[:, None] - theirs) ** 2).sum(axis=0).mean()))
 
 
 def spread(values: list[float], digits: int) -> str:

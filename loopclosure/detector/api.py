@@ -428,11 +428,13 @@ class LoopDetector:
 
 
 def _trajectory(keyframes: Iterable[Keyframe]) -> Trajectory:
-    ids, stamps, poses, odometry = [], [], [], []
+    ids, stamps, poses, odometry, scales = [], [], [], [], []
     for keyframe in keyframes:
         if keyframe.pose is not None:
             ids.append(keyframe.id)
             stamps.append(keyframe.stamp_ns)
-            poses.append(unscaled(keyframe.pose)[0])
+            pose, scale = unscaled(keyframe.pose)
+            poses.append(pose)
+            scales.append(scale)
             odometry.append(np.full((4, 4), np.nan) if keyframe.odometry is None else keyframe.odometry.pose)
-    return Trajectory(ids, stamps, np.reshape(poses, (-1, 4, 4)), np.reshape(odometry, (-1, 4, 4)))
+    return Trajectory(ids, stamps, np.reshape(poses, (-1, 4, 4)), np.reshape(odometry, (-1, 4, 4)), np.array(scales))

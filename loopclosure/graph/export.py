@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from loopclosure.camera.pose_algebra import skew
 from loopclosure.camera.rigid import quaternion_of
-from loopclosure.errors import MapError, OutputError
 from loopclosure.files import replacing
+from loopclosure.graph.scale import similarity_covariances
 from loopclosure.results import PoseKind
-from loopclosure.store import MapStore
 
 if TYPE_CHECKING:
     import networkx as nx
 
-# g2o measures rotation by a quaternion's vector part, which is half the angle.
+Node = tuple[int, int]
+Edge = tuple[int, int, Mapping[str, Any]]
+
+# g2o measures a rigid rotation by a quaternion's vector part, which is half the angle.
 _TO_G2O = np.array([1.0, 1.0, 1.0, 2.0, 2.0, 2.0])
+_ROTATION_FIRST = [3, 4, 5, 0, 1, 2, 6]
+_UNIT_CAMERA = "1 1 0 0"  # A Sim(3) vertex has focal lengths and a principal point, which pose edges do not use.
 
 
 def write_tum(stamps_ns: Iterable[int | None], poses: Iterable[np.ndarray], path: str | os.PathLike[str]) -> None:
@@ -32,49 +37,61 @@ def write_tum(stamps_ns: Iterable[int | None], poses: Iterable[np.ndarray], path
     _write(lines, path)
 
 
-def write_g2o(graph: nx.MultiDiGraph, path: str | os.PathLike[str]) -> dict[tuple[int, int], int]:
-    """Write the keyframes that have poses, their odometry and their metric loops. Returns each node's vertex number."""
-    poses = {node: pose for node, pose in graph.nodes(data="pose") if pose is not None}
-    vertex = {node: number for number, node in enumerate(poses)}
-    lines = [f"VERTEX_SE3:QUAT {vertex[node]} {_pose_text(pose)}" for node, pose in poses.items()]
-    for older, newer, edge in graph.edges(data=True):
-        is_rigid = edge["pose"] is not None and edge.get("pose_kind") is not PoseKind.SIMILARITY
-        if is_rigid and older in vertex and newer in vertex:
-            upper = (edge["information"] * np.outer(_TO_G2O, _TO_G2O))[np.triu_indices(6)]
-            numbers = " ".join(f"{value:.12g}" for value in upper)
-            lines.append(f"EDGE_SE3:QUAT {vertex[older]} {vertex[newer]} {_pose_text(edge['pose'])} {numbers}")
-    _write(lines, path)
+def write_g2o(graph: nx.MultiDiGraph, path: str | os.PathLike[str]) -> dict[Node, int]:
+    """Write the keyframes that have poses, with their odometry and loop poses. Returns each node's vertex number.
+
+    A monocular graph is written in Sim(3), and any other in SE(3).
+    """
+    posed = {name: node for name, node in graph.nodes(data=True) if node["pose"] is not None}
+    vertex = {name: number for number, name in enumerate(posed)}
+    edges = [
+        (vertex[older], vertex[newer], edge)
+        for older, newer, edge in graph.edges(data=True)
+        if edge["pose"] is not None and older in vertex and newer in vertex
+    ]
+    _write((_similarity_lines if graph.graph.get("monocular") else _rigid_lines)(posed.values(), edges), path)
     return vertex
 
 
-def export_map(path: Path, out: Path, session: int | None) -> int:
-    """Write a map's graph to a .g2o file, or its poses to a TUM file. Returns the number of poses."""
-    from loopclosure.graph.network import keyframe_graph
+def _rigid_lines(nodes: Iterable[Mapping[str, Any]], edges: Iterable[Edge]) -> Iterator[str]:
+    for number, node in enumerate(nodes):
+        yield f"VERTEX_SE3:QUAT {number} {_pose_text(node['pose'])}"
+    for older, newer, edge in edges:
+        if edge.get("pose_kind") is not PoseKind.SIMILARITY:
+            information = edge["information"] * np.outer(_TO_G2O, _TO_G2O)
+            yield f"EDGE_SE3:QUAT {older} {newer} {_pose_text(edge['pose'])} {_upper_text(information)}"
 
-    if out.exists():
-        raise OutputError(f"{out} already exists; choose a new name for the result")
-    with MapStore(path, read_only=True) as store:
-        graph = keyframe_graph(
-            list(store.keyframes() if session is None else store.keyframes_of(session)),
-            list(store.links()),
-            store.sessions(),
-        )
-    nodes = [node for _, node in graph.nodes(data=True) if node["pose"] is not None]
-    if not nodes:
-        raise MapError(
-            f"{store.name} has no poses{'' if session is None else f' in session {session}'}; they come from odometry"
-        )
-    if out.suffix.lower() == ".g2o":
-        write_g2o(graph, out)
-    else:
-        write_tum((node["stamp_ns"] for node in nodes), (node["pose"] for node in nodes), out)
-    return len(nodes)
+
+def _similarity_lines(nodes: Iterable[Mapping[str, Any]], edges: Iterable[Edge]) -> Iterator[str]:
+    for number, node in enumerate(nodes):
+        yield f"VERTEX_SIM3:EXPMAP {number} {_logarithm_text(node['pose'], node['scale'])} {_UNIT_CAMERA}"
+    for older, newer, edge in edges:
+        stacks = (np.array([each]) for each in (np.linalg.inv(edge["information"]), edge["scale"], edge["scale_sigma"]))
+        information = np.linalg.inv(similarity_covariances(*stacks)[0])[_ROTATION_FIRST][:, _ROTATION_FIRST]
+        measurement = _logarithm_text(edge["pose"], edge["scale"])
+        yield f"EDGE_SIM3:EXPMAP {older} {newer} {measurement} {_upper_text(information)}"
+
+
+def _logarithm_text(pose: np.ndarray, scale: float) -> str:
+    """The twist whose exponential is the similarity: rotation vector, translation part, and log of scale."""
+    from scipy.linalg import expm
+    from scipy.spatial.transform import Rotation
+
+    turn, generator = Rotation.from_matrix(pose[:3, :3]).as_rotvec(), np.eye(6, k=3)
+    generator[:3, :3] = skew(turn) + np.log(scale) * np.eye(3)
+    # The upper right block of this exponential takes a twist's translation part to the translation.
+    shift = np.linalg.solve(expm(generator)[:3, 3:], pose[:3, 3])
+    return " ".join(f"{value:.15g}" for value in (*turn, *shift, np.log(scale)))
 
 
 def _pose_text(pose: np.ndarray) -> str:
     return " ".join(f"{value:.9f}" for value in (*pose[:3, 3], *quaternion_of(pose)))
 
 
-def _write(lines: list[str], path: str | os.PathLike[str]) -> None:
+def _upper_text(matrix: np.ndarray) -> str:
+    return " ".join(f"{value:.12g}" for value in matrix[np.triu_indices(len(matrix))])
+
+
+def _write(lines: Iterable[str], path: str | os.PathLike[str]) -> None:
     with replacing(Path(path)) as temporary:
-        temporary.write_text("\n".join(lines) + "\n", encoding="ascii")
+        temporary.write_text("".join(f"{line}\n" for line in lines), encoding="ascii")

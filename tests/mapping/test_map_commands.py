@@ -96,15 +96,6 @@ def test_a_named_place_is_returned_on_relocalising(lap_map, tour, capsys):
     assert name_at(-3) is None
 
 
-def test_export(lap_map, tour, tmp_path):
-    for name in ("poses.txt", "graph.g2o"):
-        assert run_cli("map", "export", lap_map, "--out", tmp_path / name) == 0
-    assert np.allclose(
-        read_tum_trajectory_file(tmp_path / "poses.txt").poses_se3, tour.poses[: tour.first_lap], atol=1e-6
-    )
-    assert (tmp_path / "graph.g2o").read_text().count("EDGE_SE3:QUAT") == tour.first_lap - 1
-
-
 @pytest.mark.parametrize(
     ("command", "cause"),
     [

@@ -140,10 +140,10 @@ def _place_lines(place: "MappedPlace") -> str:
 @app.command()
 def export(
     file: MapFile,
-    target: Annotated[Path, typer.Option("--out", help="A new .g2o file for the graph, or else a TUM trajectory.")],
+    target: Annotated[Path, typer.Option("--out", help="A new .txt or .tum trajectory, .g2o graph, or .mcap bag.")],
     session: Annotated[int | None, typer.Option(help="Only this session.", show_default="all")] = None,
 ) -> None:
-    """Write a map's pose graph or its corrected trajectory."""
-    from loopclosure.graph.export import export_map
+    """Write a map's corrected trajectory, its pose graph, or a bag for Foxglove and RViz."""
+    from loopclosure.export import export_map
 
     out.print(f"wrote {export_map(file, target, session)} poses to {target}")

@@ -1,6 +1,6 @@
 """The map: keyframes, their features and their loops, in SQLite."""
 
-from loopclosure.store.database import is_map
+from loopclosure.store.connecting import is_map
 from loopclosure.store.items import Keyframe, Link, Observation, Odometry, Playback, Ranges, Session, View
 from loopclosure.store.writer import MapStore
 

@@ -4,7 +4,6 @@ import ctypes
 import logging
 import os
 import sqlite3
-import struct
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import partial
@@ -12,55 +11,18 @@ from pathlib import Path
 from typing import Any, cast
 
 from loopclosure.errors import MapError
-from loopclosure.files import FilePath, checked_path
 from loopclosure.store import schema
 from loopclosure.store.checkpoints import Checkpointer
+from loopclosure.store.connecting import FAULTS, LOG_SETTINGS, SETTINGS, address_of, connect, format_of
 from loopclosure.store.locks import FileLocks
 from loopclosure.store.transaction import Transaction
 
 logger = logging.getLogger(__name__)
 
-# What SQLite raises, and what decoding a damaged row or SQLite's words about a damaged schema does.
-_FAULTS = (sqlite3.Error, struct.error, ValueError, TypeError, KeyError, IndexError)
-_BUSY_SECONDS = 5.0
 _PAGES_PER_COPY_STEP = 1024
 MOST_IN_MEMORY = 128 << 20  # Bytes.
 
-_SETTINGS = (
-    "trusted_schema = OFF",
-    "secure_delete = OFF",
-    f"page_size = {schema.PAGE_BYTES}",
-    "checkpoint_fullfsync = ON",  # On macOS, a plain fsync does not reach the disk.
-)
-_LOG_SETTINGS = (
-    "synchronous = NORMAL",  # A commit reaches the operating system, so survives a kill, without awaiting the disk.
-    "wal_autocheckpoint = 0",
-    f"journal_size_limit = {256 << 20}",  # A slow reader lets the log grow; afterwards it shrinks again.
-)
-
 _open_databases: set["Database"] = set()
-
-
-def _connect(address: str, *settings: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(address, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
-    for setting in settings:
-        connection.execute(f"PRAGMA {setting}").fetchall()
-    return connection
-
-
-def _address(path: Path, options: str) -> str:
-    return f"{path.absolute().as_uri()}?{options}"
-
-
-def is_map(path: FilePath) -> bool:
-    """Whether a file is marked as a map, even a damaged one."""
-    if not (path := checked_path("map", path)).is_file():
-        return False
-    # Asked of SQLite, since closing the file any other way would drop the locks that this process holds on it.
-    # A writable schema lets it read the header of a cut file too.
-    with suppress(*_FAULTS), closing(_connect(_address(path, "immutable=1"), "writable_schema = ON")) as connection:
-        return bool(connection.execute("PRAGMA application_id").fetchone()[0] == schema.APPLICATION_ID)
-    return False
 
 
 class Database:
@@ -77,7 +39,7 @@ class Database:
         self.name = "the temporary map" if path is None else f"map {path}"
         self.file = None if path is None else Path(os.path.realpath(path))
         self.is_parents = False  # True in a forked child, of what only its parent may touch.
-        self._connection = _connect(":memory:", *_SETTINGS)
+        self._connection = connect(":memory:", *SETTINGS)
         self._locks: FileLocks | None = None
         self._checkpointer: Checkpointer | None = None
         self._cursors: set[sqlite3.Cursor] = set()
@@ -98,7 +60,7 @@ class Database:
     def open(self, create: bool) -> None:
         """After an error, `close` must follow."""
         _open_databases.add(self)
-        if self.file is None:
+        if self.path is None or self.file is None:
             return
         create = create and not self.read_only
         with self.translating():
@@ -108,11 +70,11 @@ class Database:
                 raise MapError(f"{self.name} does not exist")
             if create:
                 self.file.parent.mkdir(parents=True, exist_ok=True)
-            self._use(_connect(_address(self.file, "mode=ro" if self.read_only else "mode=rwc"), *_SETTINGS))
+            self._use(connect(address_of(self.file, "mode=ro" if self.read_only else "mode=rwc"), *SETTINGS))
             self._locks = locks = FileLocks(self.file)
             self._lock(locks)
             had_log = Path(f"{self.file}-wal").exists()
-            self._version = self._identify(self.file)
+            self._version = format_of(self._connection, self.path)
             if self._uses_log() and not self.read_only:
                 locks.protect_log()
             if self._uses_log() and not had_log and self._is_abandoned():
@@ -141,25 +103,6 @@ class Database:
                 "move it away, or delete it if you have restored a backup"
             )
 
-    def _identify(self, file: Path) -> int:
-        """The format's version, or 0 for a database with nothing in it. Refuses what this release cannot read."""
-        query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        mark, version, tables = self._connection.execute(query).fetchone()
-        if not (mark or version or tables):
-            if file.stat().st_size:  # SQLite takes a file of one byte for an empty one.
-                raise MapError(f"{self.path} is not a map")
-            return 0
-        if mark != schema.APPLICATION_ID:
-            raise MapError(f"{self.path} is another program's SQLite database, and not a map")
-        if version > schema.FORMAT_VERSION:
-            raise MapError(
-                f"{self.name} has format {version}, newer than this release's {schema.FORMAT_VERSION}; "
-                "upgrade loopclosure"
-            )
-        if fault := schema.fault(self._connection):
-            raise MapError(f"{self.name} is damaged: {fault}")
-        return int(version)
-
     def damage(self, what: str) -> MapError:
         return MapError(f"{self.name} is damaged: {what}. `loopclosure map reindex` copies what is whole to a new file")
 
@@ -179,6 +122,7 @@ class Database:
         self.require_usable()
         if isinstance(error, sqlite3.OperationalError | sqlite3.IntegrityError | sqlite3.ProgrammingError | OSError):
             hint = " (is the disk full?)" if "I/O" in str(error) else ""
+            hint += " (another program is in a long read or write; try again)" if "is locked" in str(error) else ""
             return MapError(f"cannot use {self.name}: {error}{hint}")
         if "not a database" in str(error):
             return MapError(f"{self.path} is not a map, or its start is damaged")
@@ -188,7 +132,7 @@ class Database:
     def translating(self) -> Iterator[None]:
         try:
             yield
-        except (*_FAULTS, OSError) as error:
+        except (*FAULTS, OSError) as error:
             raise self._translated(error) from error
 
     def run(self, statement: str, values: tuple[Any, ...] = ()) -> None:
@@ -205,7 +149,7 @@ class Database:
                 yield from map(decode, cursor.execute(query, values))
             finally:
                 self._cursors.discard(cursor)
-        except _FAULTS as error:
+        except FAULTS as error:
             raise self._translated(error) from error
 
     def first(self, query: str, values: tuple[Any, ...] = (), decode: Callable[[Any], Any] = tuple) -> Any:
@@ -213,7 +157,7 @@ class Database:
         try:
             row = self._connection.execute(query, values).fetchone()
             return None if row is None else decode(row)
-        except _FAULTS as error:
+        except FAULTS as error:
             raise self._translated(error) from error
 
     def _end_reads(self) -> None:
@@ -273,7 +217,7 @@ class Database:
 
     def _spill(self) -> None:
         """Move a map from memory to a nameless file. One with a cache this large would slow each commit instead."""
-        file = _connect("")
+        file = connect("")
         try:
             self._connection.backup(file)
             file.execute("PRAGMA journal_mode = MEMORY")
@@ -294,7 +238,7 @@ class Database:
         assert self._locks is not None
         if self._checkpointer is not None:
             self._checkpointer.stop()
-        for setting in _LOG_SETTINGS:
+        for setting in LOG_SETTINGS:
             self.first(f"PRAGMA {setting}")
         # Switching changes only the header. A journal for that, left by a kill, would shut readers out.
         if not self._uses_log():
@@ -303,8 +247,8 @@ class Database:
             raise MapError(f"cannot write {self.name}: its file system does not support SQLite's write-ahead log")
         self.first("PRAGMA schema_version")  # The first read makes the log's files.
         self._locks.protect_log()
-        self._checkpointer = Checkpointer(self._connection, partial(_connect, _address(file, "mode=rw"), *_SETTINGS))
-        self._checkpointer.start(_LOG_SETTINGS)
+        self._checkpointer = Checkpointer(self._connection, partial(connect, address_of(file, "mode=rw"), *SETTINGS))
+        self._checkpointer.start(LOG_SETTINGS)
         self._is_logging = True
 
     def copy_to(self, target: Path) -> None:
@@ -318,11 +262,14 @@ class Database:
                 self.first("PRAGMA schema_version")
 
         self.require_usable()
-        with self.translating(), closing(_connect(_address(target, "mode=rwc"), "journal_mode = OFF")) as copy:
-            with self._block(pin_once_logged, bool):
-                self._connection.backup(copy, pages=_PAGES_PER_COPY_STEP, progress=pin_once_logged)
-            copy.execute("PRAGMA schema_version").fetchall()
-            copy.execute("PRAGMA journal_mode = OFF").fetchall()  # The header says that it has a log.
+        try:
+            with closing(connect(address_of(target, "mode=rwc"), "journal_mode = OFF")) as copy:
+                with self._block(begin=pin_once_logged, commit=self._connection.rollback):
+                    self._connection.backup(copy, pages=_PAGES_PER_COPY_STEP, progress=pin_once_logged)
+                copy.execute("PRAGMA schema_version").fetchall()
+                copy.execute("PRAGMA journal_mode = OFF").fetchall()  # The copied header says that it has a log.
+        except FAULTS as error:
+            raise MapError(f"cannot copy {self.name} into {target.parent}: {error}") from error
 
     def close(self) -> None:
         """May be repeated."""

@@ -6,6 +6,7 @@ the folder does. Other processes would then take the writer for dead, and reset 
 
 from __future__ import annotations
 
+import errno
 import os
 import struct
 import sys
@@ -30,6 +31,8 @@ SIDE_FILES = ("-wal", "-shm", "-lock", "-journal")
 # First byte and count. SQLite's connections lock the first two, in the map and in its -shm file, as a sign of life.
 _SHARED_BYTES, _INDEX_BYTE, _WRITER_BYTE = (0x40000002, 510), (128, 1), (0x40000200, 1)
 _WRITE_VERSION_AT, _WITHOUT_LOG = 18, b"\1"  # In SQLite's file header.
+# Linux has record locks that belong to one descriptor. On Windows, SQLite's own are of that kind.
+_HAS_DESCRIPTOR_LOCKS = sys.platform == "linux"
 
 _process_lock = threading.RLock()
 _holders: set[FileLocks] = set()
@@ -84,10 +87,9 @@ class FileLocks:
         if any(other._lock_file and other._identity == self._identity for other in list(_holders)):
             return False
         try:
-            self._lock_range(self._descriptor(self._path, "r+"), _WRITER_BYTE, "F_WRLCK")
+            self._lock_range(self._path, _WRITER_BYTE, "F_WRLCK")
             while self._lock_file is None:
-                with suppress(FileNotFoundError):
-                    self._lock_name()
+                self._lock_name()
         except BlockingIOError:
             return False
         return True
@@ -116,8 +118,8 @@ class FileLocks:
     def protect_log(self) -> None:
         """Repeat the locks by which SQLite shows that the log is in use."""
         self._log_identity = identity_of(self._log_path)
-        self._lock_range(self._descriptor(self._path, "r+"), _SHARED_BYTES, "F_RDLCK")
-        self._lock_range(self._descriptor(Path(f"{self._path}-shm"), "r"), _INDEX_BYTE, "F_RDLCK")
+        self._lock_range(self._path, _SHARED_BYTES, "F_RDLCK")
+        self._lock_range(Path(f"{self._path}-shm"), _INDEX_BYTE, "F_RDLCK")
 
     def stop_protecting_log(self) -> None:
         """They would keep this process from removing the log too."""
@@ -159,15 +161,19 @@ class FileLocks:
             files[key] = FileIO(path, mode)
         return files[key]
 
-    def _lock_range(self, file: FileIO, span: tuple[int, int], kind: str) -> None:
-        self._ranges.append((file, span))
-        _set_range(file, span, kind)
+    def _lock_range(self, path: Path, span: tuple[int, int], kind: str) -> None:
+        if _HAS_DESCRIPTOR_LOCKS:
+            self._ranges.append((file := self._descriptor(path, "r+"), span))
+            _set_range(file, span, kind)
 
 
 def _set_range(file: FileIO, span: tuple[int, int], kind: str) -> None:
-    """Linux has record locks that belong to one descriptor. So are all of Windows's, SQLite's among them."""
-    if sys.platform == "linux":
+    assert sys.platform == "linux"
+    try:
         fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", getattr(fcntl, kind), os.SEEK_SET, *span, 0))
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # A kernel without them, such as WSL 1's.
+            raise
 
 
 def _leave_to_parent() -> None:

@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import random
+import resource
 import shutil
 import signal
 import sys
@@ -13,7 +14,7 @@ import pytest
 
 from loopclosure import LoopClosureError
 from loopclosure.errors import MapError, OutputError
-from loopclosure.store import MapStore, checkpoints, database, is_map
+from loopclosure.store import MapStore, checkpoints, database, is_map, locks
 from tests.store.helpers import add, elsewhere, stored_keys
 from tests.support import run_cli
 
@@ -82,6 +83,23 @@ def test_a_writer_is_refused_under_a_hard_link_and_without_the_lock_file(path, a
         path.with_name("map.db-lock").unlink()
         assert "another writer" in another_writer(path)
     assert another_writer(path) == "opened"
+
+
+def test_the_lock_file_alone_refuses_a_writer_after_a_copy(path, another_writer, monkeypatch):
+    monkeypatch.setattr(locks, "_HAS_DESCRIPTOR_LOCKS", False)
+    with MapStore(path) as store:
+        add(store, 1)
+        shutil.copytree(path.parent, path.parent.with_name("copy"))
+        assert "another writer" in another_writer(path)
+
+
+def test_a_backup_to_a_full_disk_leaves_nothing(path, tmp_path):
+    def child():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+        with MapStore(path, read_only=True) as store, pytest.raises(MapError, match=r"cannot copy .* into .*full"):
+            store.backup(tmp_path / "full" / "copy.db")
+
+    assert in_child(child) == 0 and not list(tmp_path.glob("full/*"))
 
 
 def test_a_closing_writer_leaves_a_readers_locks_alone(path):

@@ -17,14 +17,14 @@ _TUM_SUFFIXES = ".txt", ".tum", ""
 
 def export_map(path: Path, out: Path, session: int | None) -> int:
     """The suffix of `out` chooses the format. Returns the number of poses."""
+    if out.exists():
+        raise OutputError(f"{out} already exists; choose a new name for the result")
     suffix = out.suffix.lower()
     if suffix not in (".g2o", ".mcap", *_TUM_SUFFIXES):
         raise OutputError(
             f"cannot export to a {out.suffix} file; use .txt or .tum for a TUM trajectory, "
             ".g2o for the pose graph, or .mcap for Foxglove and RViz"
         )
-    if out.exists():
-        raise OutputError(f"{out} already exists; choose a new name for the result")
     map = KeyframeMap(path, True, None, Config(), indexed=range(0))
     with map.store as store:
         keyframes = list(store.keyframes() if session is None else store.keyframes_of(session))

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from evo.tools.file_interface import read_tum_trajectory_file
 
 from loopclosure import LoopClosureError, LoopDetector, Vocabulary
 from loopclosure.merging import merge_maps

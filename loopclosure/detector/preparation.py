@@ -97,13 +97,14 @@ class Preparer:
             return shot
         if self._rig is None:
             raise InputError(f"{given[0]} needs a calibration: LoopDetector(camera=...)")
-        camera, measured = self._rig[index], []
+        camera, measured, is_swapped = self._rig[index], [], False
         if points3d is not None:
             measured.append(ranging.from_points(camera, shot.features, _checked_points(points3d, frame)))
         if depth is not None:
             measured.append(self._from_depth(camera, shot.features, depth))
         if right is not None:
-            measured.append(self._from_stereo(self._rig, shot.features, frame if image is None else image, right))
+            stereo, is_swapped = self._from_stereo(self._rig, shot.features, frame if image is None else image, right)
+            measured.append(stereo)
         if landmarks is not None and len(usable := checked_landmarks(camera, landmarks, shot.features.image_size)):
             measured.append(from_landmarks(camera, shot.features, usable))
         if not measured:
@@ -111,7 +112,7 @@ class Preparer:
         values = measured[0][0]
         for other, _ in measured[1:]:
             values = np.where(values[:, 1:] > 0, values, other)
-        return shot._replace(ranges=Ranges(values, float(np.float32(max(sigma for _, sigma in measured)))))
+        return shot._replace(ranges=Ranges(values, float(np.float32(max(sigma for _, sigma in measured))), is_swapped))
 
     def _from_depth(self, camera: Camera, features: Features, depth: Any) -> ranging.Measured:
         if not isinstance(depth, np.ndarray) or not (depth.dtype == np.uint16 or depth.dtype.kind == "f"):
@@ -124,16 +125,17 @@ class Preparer:
         along_ray = self._config.pose.depth_along_ray or isinstance(camera, Equirectangular)
         return ranging.from_depth(camera, features, depth, _MILLIMETRE if depth.dtype == np.uint16 else 1.0, along_ray)
 
-    def _from_stereo(self, rig: Rig, left: Features, frame: Any, right: Any) -> ranging.Measured:
+    def _from_stereo(self, rig: Rig, left: Features, frame: Any, right: Any) -> tuple[ranging.Measured, bool]:
         if len(rig) < 2 or not rig.first_T_cameras[1][:3, 3].any():
             raise InputError("right needs a rig of two cameras with a baseline between them")
-        features = self._features(1, right, None).features
         images = (
             (to_grey(frame), to_grey(right))
             if isinstance(frame, np.ndarray) and isinstance(right, np.ndarray)
             else None
         )
-        return ranging.from_stereo(rig, left, features, images)
+        if images is not None:
+            rig[1].check_size(images[1].shape[::-1])
+        return ranging.from_stereo(rig, left, images, lambda: self._features(1, right, None).features)
 
 
 def _per_camera(frame: Any, **others: Any) -> list[tuple[Any, ...]]:

@@ -4,16 +4,20 @@ Each function gives float32 (n, 2), the last two columns of a ray, and the relat
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
 
 from loopclosure.camera import Camera, Rig
 from loopclosure.camera.pose_algebra import pose_of, turn_between
+from loopclosure.camera.rigid import inverse
 from loopclosure.errors import InputError
 from loopclosure.features import Features
 from loopclosure.jit import kernel
 from loopclosure.verification.matching import match_views
+from loopclosure.verification.pose import stereo_search
 from loopclosure.verification.pose.fitting import Fit, Problem, middle
 from loopclosure.verification.pose.rays import BEARING, CORNER_SIGMA, bearings, level_pixels, rays_of
 from loopclosure.verification.pose.residuals import ERROR, FOUND_CERTAINTY, FOUND_NEARNESS
@@ -28,6 +32,7 @@ _POINT_SIGMA, _POINT_SCALE_SIGMA = 0.02, 0.01
 _STEREO_SCALE_SIGMA, _ODOMETRY_SCALE_SIGMA = 0.015, 0.03
 
 _STEREO_MATCHING = 70, 0.95  # The epipolar constraint sorts out what a stricter ratio test would.
+_SWAPPED_SHARE, _SWAPPED_LEAD = 0.15, 3  # Of the features; and times as many as the right way round.
 _PATCH_SIGMA = 0.3  # Of a refined disparity, in steps between a patch's samples.
 _NEAREST, _FARTHEST = 1e-6, 1e9
 _MAX_POINT_ANGLE = math.radians(5)
@@ -91,25 +96,64 @@ def _triangulated(points: np.ndarray, chosen: np.ndarray, count: int, baseline: 
     return ranges
 
 
-def from_stereo(rig: Rig, left: Features, right: Features, images: tuple[np.ndarray, np.ndarray] | None) -> Measured:
-    """With both grey `images`, disparities are refined to a fraction of a pixel."""
-    pairs = match_views(IndexedFeatures(left), IndexedFeatures(right), *_STEREO_MATCHING)
-    if not len(pairs):
-        return np.zeros((len(left), 2), np.float32), _STEREO_SCALE_SIGMA
-    own, other = rays_of(rig[0], left, pairs[:, 0]), rays_of(rig[1], right, pairs[:, 1])
-    sharpening = np.ones(len(pairs))
+def from_stereo(
+    rig: Rig, left: Features, images: tuple[np.ndarray, np.ndarray] | None, extract_right: Callable[[], Features]
+) -> tuple[Measured, bool]:
+    """With both grey `images`, disparities are refined to a fraction of a pixel.
+
+    Also says whether the pair made sense only with its cameras swapped.
+    """
+    if images is not None and _is_searched(rig, images):
+        (own_codes, factor), (other_codes, _) = map(stereo_search.patch_codes, images)
+        size = left.image_size
+        matched = partial(stereo_search.search, rig, size, left.points, own_codes, other_codes, factor)
+    else:
+        right = extract_right()
+        pairs, size = match_views(IndexedFeatures(left), IndexedFeatures(right), *_STEREO_MATCHING), right.image_size
+        matched = partial(_paired, pairs, right)
+    ranges = _stereo_ranges(rig, False, left, *matched(False), size, images)
+    if (known := np.count_nonzero(ranges[:, 1])) < _SWAPPED_SHARE * len(left):
+        swapped = _stereo_ranges(rig, True, left, *matched(True), size, images)
+        if np.count_nonzero(swapped[:, 1]) > max(_SWAPPED_SHARE * len(left), _SWAPPED_LEAD * int(known), _LEAST_PAIRS):
+            return (swapped, _STEREO_SCALE_SIGMA), True
+    return (ranges, _STEREO_SCALE_SIGMA), False
+
+
+def _is_searched(rig: Rig, images: tuple[np.ndarray, np.ndarray]) -> bool:
+    return images[0].shape == images[1].shape and stereo_search.has_like_views(rig)
+
+
+def _paired(pairs: np.ndarray, right: Features, _swapped: bool) -> tuple[np.ndarray, np.ndarray]:
+    return pairs[:, 0], right.points[pairs[:, 1]]
+
+
+def _stereo_ranges(
+    rig: Rig,
+    swapped: bool,
+    left: Features,
+    chosen: np.ndarray,
+    points: np.ndarray,
+    size: tuple[int, int],
+    images: tuple[np.ndarray, np.ndarray] | None,
+) -> np.ndarray:
+    """The features `chosen` are at `points` in the right image, which has that `size`."""
+    if not len(chosen):
+        return np.zeros((len(left), 2), np.float32)
+    own, sharpening = rays_of(rig[0], left, chosen), np.ones(len(chosen))
     if images is not None:
-        spans = level_pixels(left)[pairs[:, 0]]
-        strides, points = np.maximum(np.rint(spans / 2), 1).astype(np.int64), right.points[pairs[:, 1]]
+        spans = level_pixels(left)[chosen]
+        strides = np.maximum(np.rint(spans / 2), 1).astype(np.int64)
         first, second = (np.require(image, requirements=["W", "E"]) for image in images)
-        moved = align_patches(first, second, left.points[pairs[:, 0]], points, strides)
-        other[:, BEARING] = bearings(rig[1], points, right.image_size)
+        moved = align_patches(first, second, left.points[chosen], points, strides)
+        sharpening[~moved] = not _is_searched(rig, images)  # A patch that was found coarsely has to align too.
         sharpening[moved] = (spans * (CORNER_SIGMA * math.sqrt(2) / _PATCH_SIGMA) / strides)[moved]
-    mount = rig.first_T_cameras[1]
+    other = own.copy()
+    other[:, BEARING] = bearings(rig[1], points, size)
+    mount = inverse(rig.first_T_cameras[1]) if swapped else rig.first_T_cameras[1]
     baseline = math.hypot(*mount[:3, 3])
     found = Problem(other, own, unit_baseline=True).fit(pose_of(mount[:3, :3], mount[:3, 3] / baseline), 0).points
     found[:, FOUND_CERTAINTY] *= sharpening
-    return _triangulated(found, pairs[:, 0], len(left), baseline), _STEREO_SCALE_SIGMA
+    return _triangulated(found, chosen, len(left), baseline)
 
 
 def from_motion(

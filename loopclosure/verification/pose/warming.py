@@ -12,6 +12,7 @@ from loopclosure.verification.pose.fitting import Problem
 from loopclosure.verification.pose.landmarks import from_landmarks
 from loopclosure.verification.pose.ranging import from_depth
 from loopclosure.verification.pose.rays import rays_of
+from loopclosure.verification.pose.stereo_search import patch_codes, search
 from loopclosure.verification.pose.subpixel import align_patches
 from loopclosure.verification.view import IndexedFeatures
 
@@ -28,4 +29,6 @@ def warm_up_poses(rig: Rig) -> None:
     match_views(IndexedFeatures(features), IndexedFeatures(features))
     if len(rig) > 1:
         image = np.zeros((1, 1), np.uint8)
+        codes, factor = patch_codes(image)
+        search(rig, camera.size or (1, 1), np.empty((0, 2), np.float32), codes, codes, factor, False)
         align_patches(image, image, features.points, features.points, np.ones(1, np.int64))

@@ -23,7 +23,7 @@ from loopclosure.report.gallery import encoded, lines_of, pictures_of
 from loopclosure.report.motion import RunMotion
 from loopclosure.report.near_misses import near_misses
 from loopclosure.report.overview import changed_settings, part_read, stage_times, visited_places
-from loopclosure.report.reasons import MEANINGS, SHORT_MEANING, advice_for
+from loopclosure.report.reasons import BY_ODOMETRY, MEANINGS, SHORT_MEANING, advice_for
 from loopclosure.report.records import RunFacts
 from loopclosure.report.revisits import expected_matches, revisits_of
 from loopclosure.report.script_data import keyframe_columns
@@ -93,6 +93,7 @@ def write_page(
         "places": [(one.place.text, [(rows.start, rows.stop) for rows in one.visits]) for one in visited],
         "first": featured[0][:2] if featured else (0, None),
         "explain": f"loopclosure explain {shlex.quote(facts.folder)}",
+        "byOdometry": BY_ODOMETRY,
         "hasCamera": table.detector.rig is not None,
     }
     numbers = _as_json(data)

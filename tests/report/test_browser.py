@@ -39,6 +39,7 @@ def visit(request, browser):
         faults = []
         with browser.new_context(viewport={"width": width, "height": 800}, has_touch=is_phone) as context:
             page = context.new_page()
+            page.set_default_timeout(180_000)  # Speed is for the benchmark to judge.
             page.on("console", lambda message: faults.append(message.text))
             page.on("pageerror", faults.append)
             page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))

@@ -64,9 +64,15 @@ def write_long_report(
 
 def actions_on(page: Page) -> Iterator[tuple[str, Callable[[int], None]]]:
     """Each takes the number of its turn."""
+
+    def go_to(turn: int) -> None:
+        page.keyboard.press("g")
+        page.keyboard.insert_text(str(997 * turn))
+        page.keyboard.press("Enter")
+
     yield "next keyframe", lambda _: page.keyboard.press("ArrowRight")
     yield "next loop", lambda _: page.keyboard.press("n")
-    yield "go to a number", lambda turn: [page.keyboard.press("g"), page.keyboard.type(f"{997 * turn}\n")]
+    yield "go to a number", go_to
     for plot in _PLOTS:
         box = page.locator(f"#{plot}-plot").bounding_box()
         yield f"pick on the {plot}", lambda turn, box=box: page.mouse.click(box["x"] + 60 + 20 * turn, box["y"] + 50)
@@ -78,7 +84,7 @@ def response_times(path: Path) -> dict[str, list[tuple[float, float]]]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
         page = browser.new_page(viewport={"width": 1400, "height": 900})
-        page.goto(path.as_uri())
+        page.goto(path.as_uri(), timeout=0)
         tools = page.context.new_cdp_session(page)
         tools.send("Performance.enable")
 

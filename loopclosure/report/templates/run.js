@@ -49,7 +49,7 @@ function pairsWith(...reasons) {
 }
 
 const loops = pairsWith("accepted");
-const refusals = pairsWith("drift", "tilt", "inconsistent");
+const refusals = pairsWith(...run.byOdometry);
 const hasLoop = (row) => run.reasons[row] === "accepted";
 
 const stretchAt = new Array(ownCount);

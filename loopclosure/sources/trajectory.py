@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import dataclass
-from decimal import Decimal
 
 import numpy as np
 
@@ -20,7 +19,10 @@ _LAST_ROW = (0, 0, 0, 1)
 # Pose with velocity, as VINS writes it, and with the IMU's biases too, as in EuRoC's ground truth.
 _STATE_WIDTHS = (11, 17)
 _VINS_DECIMALS = re.compile(r"-?\d+[.,]\d{5}")
+_WHOLE = re.compile(r"(\d{1,19})([.,]0*)?")
 _EPOCH_NS = 10**17
+_ROUNDED_EPOCH_NS = re.compile(r"\d[.,]\d+[eE]\+?18")  # As a spreadsheet saves it.
+_SHORTEST_STEP_NS = 10**6
 
 
 @dataclass(frozen=True)
@@ -55,39 +57,39 @@ def poses_in(table: Table, order: QuaternionOrder | None = None) -> PoseFile:
             f"{table.width} columns; expected 8 (TUM: time x y z qx qy qz qw), 7 (no time), 12 or 16 (a matrix), "
             "or a header that names the columns",
         )
-    is_vins = _is_vins(table)
-    poses = _poses(table, [1 + column for column in _COLUMNS[order or ("wxyz" if is_vins else _order_shown(table))]])
-    return PoseFile(np.array([int(row[0]) for row in table.rows]) if is_vins else _stamps(table, 0), poses)
+    stamps = _vins_stamps(table)
+    poses = _poses(table, [1 + column for column in _COLUMNS[order or ("wxyz" if stamps else _order_shown(table))]])
+    return PoseFile(np.array(stamps) if stamps else _stamps(table, 0), poses)
 
 
 def _stamps(table: Table, column: int | None) -> np.ndarray | None:
     return None if column is None else np.array(table.nanoseconds(column))
 
 
-def _has_whole_nanoseconds(table: Table) -> bool:
-    """A simulator's clock starts near zero, so there the steps tell: a pose a millisecond is the most there is."""
-    if not all(row[0].isdecimal() and len(row[0]) < 20 for row in table.rows):
-        return False
-    stamps = [int(row[0]) for row in table.rows]
-    span = max(stamps) - min(stamps)
-    is_simulated = span >= 10**6 * max(len(stamps) - 1, 1) and max(stamps) < 10**15
-    return max(stamps) < 2**63 and (max(stamps) >= _EPOCH_NS or is_simulated)
+def _whole_nanoseconds(table: Table) -> list[int] | None:
+    """The first column, if it is such. A simulator's clock starts near zero, so there the steps tell."""
+    cells = [_WHOLE.fullmatch(row[0]) for row in table.rows]
+    stamps = [int(cell[1]) for cell in cells if cell]
+    if len(stamps) < len(cells) or max(stamps) >= 2**63:
+        return None
+    has_long_steps = max(stamps) - min(stamps) >= _SHORTEST_STEP_NS * max(len(stamps) - 1, 1)
+    return stamps if max(stamps) >= _EPOCH_NS or (has_long_steps and max(stamps) < _EPOCH_NS // 100) else None
 
 
-def _is_vins(table: Table) -> bool:
-    """Its rows start with whole nanoseconds, and end in a comma or carry the velocity."""
-    is_comma_ended = table.delimiter == "," and table.ends_with_delimiter
-    return _has_whole_nanoseconds(table) and (is_comma_ended or table.width in _STATE_WIDTHS)
+def _has_vins_digits(table: Table) -> bool:
+    return all(_VINS_DECIMALS.fullmatch(cell) for row in table.rows for cell in row[1:])
+
+
+def _vins_stamps(table: Table) -> list[int] | None:
+    """None unless the rows start with whole nanoseconds, and end in a comma or carry the velocity."""
+    is_ended = table.ends_with_delimiter and (table.delimiter == "," or _has_vins_digits(table))
+    return _whole_nanoseconds(table) if is_ended or table.width in _STATE_WIDTHS else None
 
 
 def _order_shown(table: Table) -> QuaternionOrder:
     """TUM's, unless the file could as well be one of VINS's or EuRoC's that was saved again."""
-    stamp = table.rows[0][0].replace(",", ".")
-    is_nanoseconds = _has_whole_nanoseconds(table) or (
-        bool(re.fullmatch(r"\d\.\d+[eE]\+?\d\d", stamp)) and Decimal(stamp) >= _EPOCH_NS
-    )
-    has_vins_digits = all(_VINS_DECIMALS.fullmatch(cell) for row in table.rows for cell in row[1:])
-    if table.width > 8 or (is_nanoseconds and (table.delimiter in (",", ";") or has_vins_digits)):
+    is_nanoseconds = _whole_nanoseconds(table) or _ROUNDED_EPOCH_NS.fullmatch(table.rows[0][0])
+    if table.width > 8 or (is_nanoseconds and (table.delimiter in (",", ";") or _has_vins_digits(table))):
         raise table.fail(
             0,
             "the quaternion could be qx qy qz qw (TUM) or qw qx qy qz (VINS, EuRoC); "

@@ -164,6 +164,7 @@ def pose_file(folder, rows, stamps=None, delimiter=" ", end="", digits=5, header
     ("rows", "stamps", "form"),
     [
         (WXYZ, STAMPS, {"delimiter": ",", "end": ","}),
+        (WXYZ, STAMPS, {"delimiter": ";", "end": ";"}),
         (WXYZ, SIMULATED, {"delimiter": ",", "end": ",\r"}),
         (np.hstack((WXYZ, np.ones((3, 3)))), STAMPS, {"delimiter": ",", "end": ","}),
         (np.hstack((WXYZ, np.ones((3, 9)))), STAMPS, {"delimiter": ","}),
@@ -188,3 +189,10 @@ def test_a_quaternion_that_could_be_either_needs_the_flag(delimiter, tmp_path):
     for order, rows in (("wxyz", WXYZ), ("xyzw", XYZW)):
         path = pose_file(tmp_path, rows, STAMPS, delimiter)
         assert np.allclose(read_trajectory(path, order=order).poses, POSES, atol=1e-4)
+
+
+def test_vins_stamps_that_a_program_saved_again_as_floats(tmp_path):
+    path = pose_file(tmp_path, WXYZ, [f"{stamp}.0" for stamp in STAMPS], ",", ",")
+    assert np.allclose(read_trajectory(path).poses, POSES, atol=1e-4)
+    with pytest.raises(SourceError, match="--quaternion-order"):
+        read_trajectory(pose_file(tmp_path, WXYZ, [f"{stamp:.5E}" for stamp in STAMPS], ",", digits=4))

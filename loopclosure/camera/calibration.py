@@ -11,6 +11,7 @@ from loopclosure.errors import CalibrationError
 
 _MOST_TIME_OFFSET = 1e9  # Seconds, so that stamps stay within 64 bits.
 _NUMBERED = re.compile(r"(?:cam|image_0?)(\d)")
+_ANY_CAMERAS = re.compile(r"image(_(raw|rect|color|mono))*|compressed")
 _SECOND_CAMERA = ("right", "infra2", "fisheye2")
 
 
@@ -38,7 +39,7 @@ class Calibration:
         if any(self.topics):
             own = [_parts(topic) for topic in self.topics]
             # What all the cameras' topics share tells none from another.
-            shared = set.intersection(*map(set, own))
+            shared = set.intersection(*map(set, own)) | set(filter(_ANY_CAMERAS.fullmatch, parts))
             scores = [len((set(topic) - shared) & set(parts)) for topic in own]
             if max(scores) and scores.count(max(scores)) == 1:
                 return scores.index(max(scores))

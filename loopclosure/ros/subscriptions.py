@@ -112,7 +112,7 @@ def _taker(stream: Stream, callback: Callback) -> Callback:
 
     def take(message: Any) -> None:
         if (converted := stream.convert(message)) is not None:
-            for ready in (video.push(converted) or ()) if video else [converted]:
+            for ready in video.push(converted) if video else [converted]:
                 callback(ready)
 
     return take

@@ -23,9 +23,10 @@ _SYNTAX = {
     "h264": _Syntax(lambda byte: byte & 31, range(1, 6), (5,), (7, 8), ()),
     "hevc": _Syntax(lambda byte: byte >> 1 & 63, range(32), range(16, 22), (32, 33, 34), (8, 9)),
 }
+CODECS = tuple(_SYNTAX)
 
 
-class Contents(NamedTuple):
+class PacketContents(NamedTuple):
     """`parameters` are the parameter sets by type, which a decoder needs before any picture."""
 
     parameters: dict[int, bytes]
@@ -44,16 +45,16 @@ def codec_of(data: bytes) -> str | None:
     return found and ("hevc" if found[1] else "h264")
 
 
-def contents_of(data: bytes, codec: str) -> Contents:
+def contents_of(data: bytes, codec: str) -> PacketContents:
     syntax, parameters = _SYNTAX[codec], dict[int, bytes]()
     for start in _unit_starts(data):
         kind = syntax.type_of(data[start + len(START)])
         if kind in syntax.pictures:
-            return Contents(parameters, True, kind in syntax.keys, kind in syntax.leading)
+            return PacketContents(parameters, True, kind in syntax.keys, kind in syntax.leading)
         if kind in syntax.parameters:
             end = data.find(START, start + 1)
             parameters[kind] = parameters.get(kind, b"") + data[start : end if end > 0 else None]
-    return Contents(parameters)
+    return PacketContents(parameters)
 
 
 def _unit_starts(data: bytes) -> Iterator[int]:

@@ -43,7 +43,7 @@ class Labelled(NamedTuple):
     read: Callable[[Sequence[Example]], Iterator[tuple[Example, np.ndarray]]]
 
 
-class _Stretch(NamedTuple):
+class _LabelledSpan(NamedTuple):
     start: int
     end: int
     label: str
@@ -119,7 +119,7 @@ def _read_frames(source: Source, examples: Sequence[Example]) -> Iterator[tuple[
     return ((wanted[frame.position], frame.image) for frame in source.fetch(wanted))
 
 
-def _read_stretches(path: Path) -> tuple[list[_Stretch], bool]:
+def _read_stretches(path: Path) -> tuple[list[_LabelledSpan], bool]:
     """The rows in order of time, and whether the header says that they count frames."""
     table = read_table(path)
     if any(title[:1].isdigit() for title in table.header):
@@ -132,7 +132,7 @@ def _read_stretches(path: Path) -> tuple[list[_Stretch], bool]:
         columns = [0, 1, 2]
     start, end, label = columns
     cells = zip(table.nanoseconds(start), table.nanoseconds(end), table.rows, strict=True)
-    stretches = sorted(_Stretch(first, last, row[label], index) for index, (first, last, row) in enumerate(cells))
+    stretches = sorted(_LabelledSpan(first, last, row[label], index) for index, (first, last, row) in enumerate(cells))
     spellings: dict[str, str] = {}
     for stretch in stretches:
         if not stretch.label or min(stretch.label) < " ":

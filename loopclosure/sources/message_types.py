@@ -99,6 +99,16 @@ def _foxglove_pose(message: Any) -> Converted:
     return Converted(header=_header(message, message.frame_id), pose=pose)
 
 
+def _foxglove_odometry(message: Any) -> Converted:
+    def uncertain(name: str, **more: Any) -> SimpleNamespace:
+        values = getattr(message, f"{name}_covariance", ())
+        return SimpleNamespace(covariance=np.array(values if len(values) == 36 else [0] * 36, float), **more)
+
+    plain = _foxglove_pose(message)
+    pose, twist = uncertain("pose", pose=plain.pose), uncertain("velocity")
+    return Converted(header=plain.header, child_frame_id=str(message.body_frame_id), pose=pose, twist=twist)
+
+
 def _vector(given: Any, axes: str) -> SimpleNamespace:
     """Checked here, since JSON may hold anything."""
     return SimpleNamespace(**{axis: float(getattr(given, axis)) for axis in axes})
@@ -155,6 +165,13 @@ _TYPES = {
         f"FrameTransform[] transforms|foxglove_msgs/FrameTransform;builtin_interfaces/Time timestamp;{_TRANSFORM}",
     ),
     "foxglove_msgs/PoseInFrame": _foxglove("PoseStamped", _foxglove_pose, "string frame_id;geometry_msgs/Pose pose"),
+    "foxglove_msgs/Odometry": _foxglove(
+        "Odometry",
+        _foxglove_odometry,
+        "string frame_id;string body_frame_id;geometry_msgs/Pose pose;geometry_msgs/Vector3 linear_velocity;"
+        "geometry_msgs/Vector3 angular_velocity;float64[36] pose_covariance;float64[36] velocity_covariance;"
+        "KeyValuePair[] metadata|foxglove_msgs/KeyValuePair;string key;string value",
+    ),
     "rtabmap_msgs/RGBDImage": MessageType(
         (
             Stream(IMAGE, rtabmap.image),

@@ -29,7 +29,7 @@ def split_streams(files: Sequence[Path]) -> Streams:
     shared = set.intersection(*words.values()) if words else set()
     for file, own in words.items():
         roles[next((role for role, named in _ROLES.items() if (own - shared) & named), "")].append(file)
-    numbers = {numbers_in(file) for file in roles[""]}
+    numbers = {numbers_in(file) for file in roles[""]} if roles["others"] else set()
     others = [file for file in roles["others"] if numbers_in(file) in numbers]
     apart = {*roles["depth"], *others}
     images = [file for file in files if file not in apart]

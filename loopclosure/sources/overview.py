@@ -7,7 +7,7 @@ from pathlib import Path
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import LoopClosureError
 from loopclosure.sources import open_source
-from loopclosure.sources.bags.bag import Bag
+from loopclosure.sources.bags.bag import BagReader
 from loopclosure.sources.bags.locate import bag_files
 from loopclosure.sources.bags.source import BagSource
 from loopclosure.sources.source import Source
@@ -24,7 +24,7 @@ def overview(path: Path, options: SourceConfig) -> Iterator[str]:
     except LoopClosureError as error:
         if not path.exists() or not bag_files(path):
             raise
-        with closing(Bag(path)) as bag:
+        with closing(BagReader(path)) as bag:
             yield from _topics(bag)
         yield f"\nNot ready to run: {error}"
         return
@@ -45,7 +45,7 @@ def _facts(source: Source) -> dict[str, str]:
     return facts
 
 
-def _topics(bag: Bag) -> Iterator[str]:
+def _topics(bag: BagReader) -> Iterator[str]:
     width = max(map(len, bag.topics), default=0)
     for name, topic in sorted(bag.topics.items()):
         yield f"{name:{width}} {topic.count:9}  {topic.type}"

@@ -22,6 +22,7 @@ from loopclosure.sources.levels import Levels
 from loopclosure.sources.pixels import USUAL_SCALE, DepthScale, fitted_depth, to_image
 from loopclosure.sources.side_by_side import halves, looks_side_by_side
 from loopclosure.sources.tf import CAMERA, TransformTree
+from loopclosure.sources.topics import right_of
 
 _Register = Callable[[np.ndarray], np.ndarray]
 
@@ -198,11 +199,14 @@ class Source(Findings, ABC):
             return None
         origin = str(self.options.camera)
         calibration = read_calibration(Path(origin), self.options.rectified, self.size)
+        right_stream = right_stream or (self.options.right if self.options.right != NONE else None)
+        first, second = calibration.camera_of(stream), calibration.camera_of(right_stream or "")
+        if right_stream and second is None and first == len(calibration.rig) - 1:
+            first = 0  # The streams count from 1.
+        is_unsure = len(calibration.rig) > 1 or any(right_of(topic, [stream]) for topic in calibration.topics)
+        if first is None and is_unsure and stream.startswith("/") and any(calibration.topics):
+            self.warn(f"{origin} is for {' and '.join(calibration.topics)}, not {stream}; its first camera is used")
         if len(calibration.rig) > 1:
-            first = calibration.camera_of(stream)
-            if first is None and stream.startswith("/") and any(calibration.topics):
-                self.warn(f"{origin} is for {' and '.join(calibration.topics)}, not {stream}; its first camera is used")
-            second = calibration.camera_of(right_stream or self.options.right or "")
             calibration = calibration.starting_with(first or 0, second)
             origin += f", camera {first}" if first else ""
         return calibration, origin

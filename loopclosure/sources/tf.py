@@ -92,10 +92,7 @@ class TransformTree:
         poses = [np.eye(4), np.eye(4)]
         for side, names in enumerate(route):
             for name in names:
-                if (track := self._tracks.get(name)) is None:
-                    pose = self._fixed.get(name)
-                else:
-                    pose = track.take(stamp_ns) if stamp_ns is not None and track.has_moved else track.latest
+                pose = self._tracks[name].pose_at(stamp_ns) if name in self._tracks else self._fixed.get(name)
                 if pose is None:
                     return None
                 poses[side] = pose @ poses[side]

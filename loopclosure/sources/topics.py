@@ -93,11 +93,11 @@ def split_depths(samples: Samples) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _is_depth(topic: str, message: Any) -> bool:
     encoding = encoding_of(message)
-    if "compresseddepth" in encoding or encoding.startswith(("32fc1", "64fc1")):
+    if "compresseddepth" in encoding or "32fc1" in encoding or encoding.startswith("64fc1"):
         return True
     # A camera may be called "depth_camera", and an infrared image is 16UC1 too.
     named = "depth" in topic.lower() and not words(topic) & _INFRARED
-    if encoding.startswith(("16uc1", "mono16")):
+    if "16uc1" in encoding or encoding.startswith("mono16"):
         return named
     return is_compressed(message) and "depth" in re.split("[/_]", topic.lower())[-4:] and _is_unlabelled(encoding)
 
@@ -154,7 +154,7 @@ def choose_camera(samples: Samples, counts: Mapping[str, int] | None = None) -> 
     )
     for is_unwanted in unwanted:
         candidates = [topic for topic in candidates if not is_unwanted(topic)] or candidates
-    if len({(_camera_name(topic), frame_of(samples[topic])) for topic in candidates}) > 1:
+    if len({(_camera_name(topic), frame_of(samples[topic]) or namespace(topic)) for topic in candidates}) > 1:
         raise SourceError(f"there are several cameras; choose one with --topic: {', '.join(samples)}")
     if counts:  # A stream that is made on demand may have run for only a part of the recording.
         most = max(counts[topic] for topic in candidates)

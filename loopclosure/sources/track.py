@@ -90,12 +90,13 @@ class EdgeTrack(PoseTrack):
 
     def __init__(self, tolerance_ns: int, gap_ns: int) -> None:
         super().__init__(tolerance_ns, gap_ns)
-        self.has_moved = self._is_slow = False
+        self.has_moved = self._is_slow = self._rests = False
         self.count = 0
         self._newest_ns: int | None = None
 
     def add(self, stamp_ns: int, pose: np.ndarray) -> None:
-        self.has_moved = self.has_moved or (self.latest is not None and not np.array_equal(pose, self.latest))
+        self._rests = self.latest is None or np.array_equal(pose, self.latest)
+        self.has_moved = self.has_moved or not self._rests
         self._is_slow = self._is_slow or self._is_long_after(stamp_ns)
         self.count, self._newest_ns = self.count + 1, stamp_ns
         super().add(stamp_ns, pose)
@@ -106,6 +107,13 @@ class EdgeTrack(PoseTrack):
     def is_fixed(self, stamp_ns: int) -> bool:
         """Whether it has never moved, and comes too seldom to be waited for."""
         return not self.has_moved and (self._is_slow or self._is_long_after(stamp_ns))
+
+    def pose_at(self, stamp_ns: int | None) -> np.ndarray | None:
+        """For a part of the robot, which stays where it came to rest. Without a time, the latest."""
+        if stamp_ns is None or not self.has_moved:
+            return self.latest
+        pose = self.take(stamp_ns)
+        return self.latest if pose is None and self._rests else pose
 
     def rewound(self) -> EdgeTrack:
         """With no history, but with what that has shown."""

@@ -12,6 +12,7 @@ import weakref
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import cv2
@@ -29,6 +30,7 @@ _ANNEX_B_LABEL = re.compile(r"[hx]\.?26[45]|hevc|avc")
 _DECODERS = {"vp9": "vp9", "vp8": "vp8", "vpx": "vp8", "av1": "libdav1d", "mpeg4": "mpeg4", "mpeg2": "mpeg2video"}
 # Without "explode", FFmpeg paints over damage.
 _OPTIONS = {"err_detect": "crccheck+bitstream+buffer+explode", "max_pixels": str(MAX_PIXELS)}
+_BEFORE_FIRST_KEY = "it comes before the video's first key frame"
 _LUMA_FIRST = re.compile(r"yuvj?4\d\dp|nv12")
 _FULL_RANGE = 2
 
@@ -54,12 +56,12 @@ class VideoFrame(EncodedPicture):
 class _Coded:
     """A packet. `frame` is dead once nobody can ask for its picture, and `parameters` are those in force."""
 
-    number: int
     data: bytes
     frame: weakref.ref[VideoFrame] | None
     parameters: bytes = b""
     is_key: bool = False
     is_leading: bool = False
+    number: int = 0
 
     @property
     def is_wanted(self) -> bool:
@@ -81,7 +83,7 @@ class VideoStream:
         self._is_undecided, self._lookahead = is_live, 0 if is_live else _MOST_REORDERED
         self._held: deque[VideoFrame | SourceError] = deque()
         self._newest_ns: int | None = None
-        self._count = 0
+        self._pictureless_ns: int | None = None
         self._codec: str | None = None
         self._parameters: dict[int, bytes] = {}
         self._has_ended = False
@@ -89,24 +91,21 @@ class VideoStream:
         self._decoding = threading.Lock()
         self._decoder = _Decoder()
 
-    def push(self, message: Any) -> list[Any] | None:
-        """The messages that are now ready, a `VideoFrame` for each packet. None if this one only has parameter sets.
+    def push(self, message: Any) -> list[Any]:
+        """The messages that are now ready, with a `VideoFrame` for each packet.
 
         Any other picture passes as it is. A `SourceError` stands for a message that was lost.
         """
         if isinstance(message, SourceError):
-            if not self._count:
-                return [message]
-            self._queue(_Coded(self._count, b"", None))
+            if self._codec is None:
+                return [*self._release(0), message]
+            self._queue(_Coded(b"", None))
             self._held.append(message)
         elif not self._is_packet(message):
             return [*self._release(0), message]
         else:
-            frame = VideoFrame(self, message)
-            if not (coded := self._examined(bytes(message.data), frame)):
-                return None
-            self._queue(coded)
-            self._held.append(frame)
+            self._held.append(frame := VideoFrame(self, message))
+            self._examine(bytes(message.data), frame)
         return self._release(self._lookahead)
 
     def finish(self) -> list[Any]:
@@ -123,26 +122,26 @@ class VideoStream:
         start = bytes(message.data[:4])
         return not is_jpeg(start) and start != b"\x89PNG" and bool(is_labelled or annex_b.is_annex_b(start))
 
-    def _examined(self, data: bytes, frame: VideoFrame) -> _Coded | None:
-        coded = _Coded(self._count, data, weakref.ref(frame))
+    def _examine(self, data: bytes, frame: VideoFrame) -> None:
         labelled = next((name for word, name in _DECODERS.items() if word in frame.format), None)
         self._codec = self._codec or labelled or annex_b.codec_of(data)
-        if self._codec in ("h264", "hevc"):
-            contents = annex_b.contents_of(data, self._codec)
-            self._parameters.update(contents.parameters)
-            if contents.parameters and not contents.has_picture:
-                return None
-            coded.parameters = b"".join(self._parameters[kind] for kind in sorted(self._parameters))
-            coded.is_key, coded.is_leading = contents.is_key, contents.is_leading
-        elif self._codec is None:
-            coded.settle(SourceError("it comes before the video's first key frame"))
-            coded.frame, coded.data = None, b""
-        return coded
+        if self._codec is None:
+            frame.outcome = SourceError(_BEFORE_FIRST_KEY)
+        elif self._codec not in annex_b.CODECS:
+            self._queue(_Coded(data, weakref.ref(frame)))
+        elif (contents := annex_b.contents_of(data, self._codec)).has_picture:
+            # What had no picture was either a preamble to this one, or is damaged.
+            if self._pictureless_ns not in (None, stamp_of(frame)) and not contents.is_key:
+                self._queue(_Coded(b"", None))
+            self._parameters, self._pictureless_ns = self._parameters | contents.parameters, None
+            parameters = b"".join(self._parameters[kind] for kind in sorted(self._parameters))
+            self._queue(_Coded(data, weakref.ref(frame), parameters, contents.is_key, contents.is_leading))
+        else:
+            self._parameters, self._pictureless_ns = self._parameters | contents.parameters, stamp_of(frame)
+            frame.outcome = SourceError("its video packet holds no picture")
 
     def _queue(self, coded: _Coded) -> None:
-        self._count += 1
-        if self._codec is None:
-            return
+        assert self._codec
         if self._is_undecided and coded.is_key:
             self._is_undecided = False
             with suppress(MissingExtraError):  # That is told if a frame is asked for.
@@ -212,7 +211,8 @@ class _Decoder:
         self._context: Any = None
         self._waiting: deque[_Coded] = deque()
         self._is_fresh = self._follows_first_key = True
-        self.cause = "it comes before the video's first key frame"
+        self._numbers, self._parameters = count(), b""
+        self.cause = _BEFORE_FIRST_KEY
 
     @property
     def reorders(self) -> bool:
@@ -224,9 +224,10 @@ class _Decoder:
 
     def feed(self, coded: _Coded, codec: str) -> None:
         av = import_extra("av", "video")
+        coded.number = next(self._numbers)
         self._waiting.append(coded)
         if not coded.data:
-            self.stop("it follows a lost video packet, and no key frame has come since")
+            self.stop("it follows a lost or damaged video packet, and no key frame has come since")
         elif self._context is None and codec == "hevc" and not coded.is_key:
             self.stop(self.cause)  # FFmpeg before 7.1 would make up grey pictures.
         elif coded.is_leading and self._follows_first_key:
@@ -236,8 +237,9 @@ class _Decoder:
             if self._context is None:
                 self._context = av.CodecContext.create(codec, "r")
                 self._context.thread_count, self._context.options = 1, dict(_OPTIONS)
-            packet = av.Packet(coded.parameters + coded.data)
-            packet.pts = coded.number
+                self._parameters = b""
+            packet = av.Packet(coded.data if coded.parameters == self._parameters else coded.parameters + coded.data)
+            packet.pts, self._parameters = coded.number, coded.parameters
             try:
                 self._place(self._context.decode(packet))
             except av.FFmpegError:

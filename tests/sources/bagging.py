@@ -243,7 +243,9 @@ def video_packets(pictures, encoder="libx264", reorder=False):
     codec.options = {
         "libx264": {"crf": "10", "x264-params": shared},
         "libx265": {"crf": "10", "preset": "ultrafast", "x265-params": shared + ":log-level=none:pools=none"},
-        "libvpx-vp9": {"g": "5", "lag-in-frames": "0", "deadline": "realtime"},
+        "libvpx": (vpx := {"g": "5", "lag-in-frames": "0", "deadline": "realtime", "b": "5M"}),
+        "libvpx-vp9": vpx,
+        "libsvtav1": {"g": "5", "crf": "10", "preset": "12", "svtav1-params": "pred-struct=1:lp=1"},
     }[encoder]
     packets = []
     for number, pixels in enumerate(pictures):

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 import zstandard
-from foxglove_schemas_protobuf import CameraCalibration_pb2, FrameTransforms_pb2, RawImage_pb2
+from foxglove_schemas_protobuf import CameraCalibration_pb2, FrameTransforms_pb2, Odometry_pb2, RawImage_pb2
 from mcap.writer import Writer
 from mcap_protobuf.writer import Writer as ProtobufWriter
 from scipy.spatial.transform import Rotation
@@ -20,6 +20,7 @@ from loopclosure.camera.pose_algebra import pose_of
 from loopclosure.errors import MissingExtraError, SourceError
 from loopclosure.sources.messages import decode_pixels
 from loopclosure.sources.registration import Registration
+from loopclosure.sources.tf import TransformTree
 from tests.sources import bagging
 from tests.sources.bagging import EPOCH, SECOND, messages_for, number_of, numbered, picture, read_all, write_bag
 
@@ -154,6 +155,18 @@ def test_foxgloves_ros_messages(container, tmp_path):
     path = bag_of(tmp_path, messages, container)
     source, (frame,) = read_all(path if build.ros1 else bagging.forget_definitions(path))
     assert (number_of(frame.image), frame.stamp_ns, source.camera[0].model) == (1, EPOCH, "fisheye")
+
+
+def test_foxgloves_odometry(tmp_path):
+    about = {"timestamp": {"seconds": 7}, "frame_id": "odom", "body_frame_id": "optical"}
+    pose = {"position": {"x": 3}, "orientation": {"w": 1}}
+    image = RawImage_pb2.RawImage(
+        timestamp={"seconds": 7}, frame_id="optical", width=1, height=1, step=1, encoding="mono8", data=b"1"
+    )
+    with ProtobufWriter(str(tmp_path / "run.mcap")) as writer:
+        writer.write_message("/image", image, EPOCH, EPOCH)
+        writer.write_message("/odom", Odometry_pb2.Odometry(**about, pose=pose), EPOCH, EPOCH)
+    assert read_all(tmp_path / "run.mcap")[1][0].odometry[0, 3] == 3
 
 
 def plain_mcap(path, type, serialisation, *messages):
@@ -313,6 +326,18 @@ def test_a_kalibr_file_gives_the_topics_camera_and_its_time_shift(tmp_path):
     assert read_all(path, right="/cam0/image_raw", **options)[0].camera.first_T_cameras[1][0, 3] == -0.1
 
 
+def test_both_views_in_one_image_with_a_camera_info_for_each(tmp_path):
+    messages = {
+        "/zed/stereo/image_rect_color": BUILD.image(EPOCH, np.hstack((numbered(1), numbered(2))), frame="centre"),
+        "/zed/left/camera_info": info("left"),
+        "/zed/right/camera_info": info("right", baseline=0.1),
+        "/tf": BUILD.tf(EPOCH, ("odom", "centre", np.eye(4)), ("centre", "left", moved(-0.05))),
+    }
+    source, (frame,) = read_all(bag_of(tmp_path, messages))
+    assert (number_of(frame.image), number_of(frame.right), source.notes) == (1, 2, [])
+    assert (source.camera.first_T_cameras[1][0, 3], frame.odometry[0, 3]) == (0.1, -0.05)
+
+
 def robots(folder, camera):
     entries = []
     for number in (1, 2):
@@ -363,6 +388,15 @@ def test_every_transform_of_the_chain_is_taken_at_the_images_time(tmp_path):
     ]
     _, frames = read_all(tf_bag(tmp_path, edges))
     assert np.allclose([frame.odometry[:3, 3] for frame in frames], [(i / 10, i / 10, 6) for i in range(60)])
+
+
+def test_a_joint_that_falls_silent_holds_only_if_it_was_at_rest():
+    tree = TransformTree()
+    for second, x in enumerate((0, 1, 2)):
+        tree.push(BUILD.tf(second * SECOND, ("base_link", "head", moved(x))))
+    assert tree.lookup("base_link", "head", 9 * SECOND) is None
+    tree.push(BUILD.tf(3 * SECOND, ("base_link", "head", moved(2))))
+    assert tree.lookup("base_link", "head", 9 * SECOND)[0, 3] == 2
 
 
 @pytest.mark.parametrize("metadata", ["missing", "stale"])

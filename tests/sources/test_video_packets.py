@@ -67,6 +67,8 @@ def straight(*ranges):
         ("libx265", "ffmpeg", "libx264", "mcap"),
         ("libx265", "foxglove", "h265", "sqlite3"),
         ("libvpx-vp9", "foxglove", "vp9", "ros1"),
+        ("libvpx", "ffmpeg", "libvpx", "mcap"),
+        ("libsvtav1", "foxglove", "av1", "mcap"),
     ],
 )
 def test_each_codec_in_each_message(encoder, kind, label, container, tmp_path):
@@ -116,7 +118,21 @@ def test_parameter_sets_that_come_once_and_alone(tmp_path):
 
     bare = [(number, split(data)[1] if number != 2 else b"") for number, data in packets()]
     frames = read_all(video_bag(tmp_path, [(0, split(packets()[0][1])[0]), *bare]))[1]
-    assert timeline(frames) == straight(range(2), range(5, 15))
+    assert timeline(frames) == [(number + 1, number, number) for number in (0, 1, *range(5, 15))]
+
+
+def test_a_key_frame_that_is_cut_after_its_parameter_sets(tmp_path):
+    cut = [(number, data[: data.index(b"\0\0\1\x65")] if number == 5 else data) for number, data in packets()]
+    assert timeline(read_all(video_bag(tmp_path, cut))[1]) == straight(range(5), range(10, 15))
+
+
+def test_a_lost_message_costs_the_frames_up_to_the_next_key_frame():
+    stream, build = video_packets.VideoStream(), messages_for()
+    messages = [SourceError("lost") if n == 7 else build.compressed(n, data, "h264") for n, data in packets()]
+    frames = [frame for message in messages for frame in stream.push(message)] + stream.finish()
+    assert [shown(decode_pixels(frames[number])) for number in (6, 10)] == [6, 10]
+    with pytest.raises(SourceError, match="lost or damaged"):
+        decode_pixels(frames[9])
 
 
 def test_a_frame_from_the_middle_needs_no_decoding_from_the_start(tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ from loopclosure.sources.bags.locate import (
     recording_name,
     storage_for,
 )
-from loopclosure.sources.bags.storage import Record, Storage, Topic, zstd_reader
+from loopclosure.sources.bags.storage import RawMessage, Storage, Topic, zstd_reader
 from loopclosure.sources.message_types import IMAGE, Stream, streams_of
 from loopclosure.sources.video_packets import VideoStream
 
@@ -42,7 +42,7 @@ class Delivery(NamedTuple):
     message: Any
 
 
-class Bag:
+class BagReader:
     """`topics` are as recorded. Messages are read by stream: most topics give one of their own name, some several."""
 
     def __init__(self, path: Path) -> None:
@@ -194,7 +194,7 @@ class Bag:
                 resets[head.topic] = following.place
 
 
-def _message(topic: Topic, stream: Stream, record: Record) -> Any:
+def _message(topic: Topic, stream: Stream, record: RawMessage) -> Any:
     if isinstance(record.data, SourceError):
         return record.data
     try:
@@ -208,9 +208,9 @@ def _message(topic: Topic, stream: Stream, record: Record) -> Any:
 def _with_video_frames(deliveries: Iterator[Delivery]) -> Iterator[Delivery]:
     video, held = VideoStream(), deque[Delivery]()
     for delivery in deliveries:
-        if (ready := video.push(delivery.message)) is not None:
-            held.append(delivery._replace(message=None))
-            while ready:
-                yield held.popleft()._replace(message=ready.pop(0))
+        held.append(delivery._replace(message=None))
+        ready = video.push(delivery.message)
+        while ready:  # A frame that stayed in the list would count as wanted.
+            yield held.popleft()._replace(message=ready.pop(0))
     for message in video.finish():
         yield held.popleft()._replace(message=message)

@@ -11,7 +11,7 @@ from typing import Any
 from loopclosure.errors import MissingExtraError, SourceError
 from loopclosure.sources import topics
 from loopclosure.sources.attachments import NONE
-from loopclosure.sources.bags.bag import Bag
+from loopclosure.sources.bags.bag import BagReader
 from loopclosure.sources.bags.storage import Topic
 from loopclosure.sources.message_types import IMAGE, INFO, REPUBLISH, looks_like_pictures, may_hold_pictures
 from loopclosure.sources.messages import decode_pixels, encoding_of, frame_of
@@ -23,7 +23,7 @@ _LISTED_TOPICS = 100
 
 
 class Catalogue:
-    def __init__(self, bag: Bag) -> None:
+    def __init__(self, bag: BagReader) -> None:
         self._bag = bag
         self._images = bag.of_kind(IMAGE)
         self._first: dict[str, Any] = {}
@@ -149,6 +149,14 @@ class Catalogue:
         frame, cameras = frame_of(self.sample(camera)), self._pictures[0]
         twin = camera.replace("rgb", "left")
         return [camera, twin] if frame and twin in cameras and frame_of(cameras[twin]) == frame else [camera]
+
+    def infos_of_halves(self, topic: str, width: int) -> list[tuple[str, Any]]:
+        """A left and a right `CameraInfo` of that width, near a topic by name; else an empty list."""
+        infos = {name: one for name in self._bag.of_kind(INFO) if (one := self._sample_if_installed(name))}
+        fitting = [name for name, one in infos.items() if one.width == width]
+        lefts = topics.nearest(topic, [name for name in fitting if topics.right_of(name, fitting)])
+        lefts = [name for name in lefts if "raw" not in topics.words(name) or not topics.is_rectified(topic)]
+        return [(name, infos[name]) for name in (lefts[0], str(topics.right_of(lefts[0], fitting)))] if lefts else []
 
     def info(self, topic: str, is_depth: bool = False) -> tuple[str, Any] | None:
         """An image topic's `CameraInfo` topic and message."""

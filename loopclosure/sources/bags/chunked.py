@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from loopclosure.errors import SourceError
-from loopclosure.sources.bags.storage import Record, Storage, check_length
+from loopclosure.sources.bags.storage import RawMessage, Storage, check_length
 from loopclosure.sources.pixels import MAX_MESSAGE_BYTES
 
 # What parsing nonsense raises.
@@ -36,7 +36,7 @@ class ChunkedStorage(Storage):
         self._channels: dict[int, tuple[str, str, str, bytes]] = {}
         self._offsets = array("q")
         self._contents: list[tuple[tuple[int, int], ...]] = []
-        self._cache: OrderedDict[int, tuple[int, set[int], dict[int, list[Record]]]] = OrderedDict()
+        self._cache: OrderedDict[int, tuple[int, set[int], dict[int, list[RawMessage]]]] = OrderedDict()
         self._size = path.stat().st_size
         self._file: BinaryIO | None = None
         totals: Counter[int] = Counter()
@@ -92,7 +92,7 @@ class ChunkedStorage(Storage):
     def _note_bad_chunk(self, offset: int, error: SourceError) -> None:
         self.damage = self.damage or f"has an unreadable chunk at byte {offset:,}: {error}"
 
-    def records(self, topic: str, together: Collection[str]) -> Iterator[Record]:
+    def records(self, topic: str, together: Collection[str]) -> Iterator[RawMessage]:
         own, wanted = self._channels_of([topic]), self._channels_of([topic, *together])
         for offset, content in zip(self._offsets, self._contents, strict=True):
             if expected := sum(count for channel, count in content if channel in own):
@@ -102,7 +102,7 @@ class ChunkedStorage(Storage):
                 # Messages that the index lists keep their positions.
                 for _ in range(expected - len(found)):
                     self._note_bad_chunk(offset, SourceError("it lacks messages that its index lists"))
-                    yield Record((offset + 1) * _PLACES_IN_CHUNK - 1, None, SourceError("its chunk is damaged"))
+                    yield RawMessage((offset + 1) * _PLACES_IN_CHUNK - 1, None, SourceError("its chunk is damaged"))
 
     def last_time(self, topic: str) -> int | None:
         own = self._channels_of([topic])
@@ -115,12 +115,12 @@ class ChunkedStorage(Storage):
     def _channels_of(self, topics: Collection[str]) -> set[int]:
         return {channel for channel, (name, *_) in self._channels.items() if name in topics}
 
-    def _chunk(self, offset: int, wanted: set[int], kept: int = 1) -> dict[int, list[Record]]:
+    def _chunk(self, offset: int, wanted: set[int], kept: int = 1) -> dict[int, list[RawMessage]]:
         """Topics that are read side by side mostly share their chunks, so the last few are kept."""
         if offset in self._cache and wanted <= self._cache[offset][1]:
             self._cache.move_to_end(offset)
             return self._cache[offset][2]
-        by_channel: dict[int, list[Record]] = defaultdict(list)
+        by_channel: dict[int, list[RawMessage]] = defaultdict(list)
         size = 0
         try:
             for place, (channel, time_ns, data) in enumerate(self._messages(offset), offset * _PLACES_IN_CHUNK):
@@ -128,7 +128,7 @@ class ChunkedStorage(Storage):
                 if channel in wanted:
                     check_length(len(data), MAX_MESSAGE_BYTES, "message")
                     by_channel[channel].append(
-                        Record(place, time_ns, data if len(data) > _COPIED_BYTES else bytes(data))
+                        RawMessage(place, time_ns, data if len(data) > _COPIED_BYTES else bytes(data))
                     )
         except SourceError as error:
             self._note_bad_chunk(offset, error)

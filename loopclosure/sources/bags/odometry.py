@@ -8,7 +8,7 @@ from typing import Any
 
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
-from loopclosure.sources.bags.bag import Bag
+from loopclosure.sources.bags.bag import BagReader
 from loopclosure.sources.bags.transforms import RobotTransforms
 from loopclosure.sources.message_types import POSE_KINDS, TF
 from loopclosure.sources.tf import CAMERA, CameraOdometry, TransformTree
@@ -48,7 +48,7 @@ def moving_frame(
 
 class OdometryFinder:
     def __init__(
-        self, bag: Bag, transforms: RobotTransforms, image_frame: str, options: SourceConfig, has_mount: bool
+        self, bag: BagReader, transforms: RobotTransforms, image_frame: str, options: SourceConfig, has_mount: bool
     ) -> None:
         self._bag, self._image_frame, self._options, self._has_mount = bag, image_frame, options, has_mount
         self._transforms = transforms

@@ -14,7 +14,7 @@ from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import SourceError
 from loopclosure.sources import topics
 from loopclosure.sources.attachments import NONE
-from loopclosure.sources.bags.bag import Bag, Delivery
+from loopclosure.sources.bags.bag import BagReader, Delivery
 from loopclosure.sources.bags.catalogue import Catalogue
 from loopclosure.sources.bags.locate import bag_files, recording_name
 from loopclosure.sources.bags.odometry import OdometryFinder, OdometryPlan
@@ -34,9 +34,9 @@ from loopclosure.sources.tf import TransformTree
 class BagSource(Source):
     def __init__(self, path: Path, options: SourceConfig, colour: bool) -> None:
         super().__init__(path, options, colour)
-        self.bag = Bag(path)
+        self.bag = BagReader(path)
         self._catalogue = Catalogue(self.bag)
-        self._topic = ""
+        self._topic = self._frame = ""
         self._companions: dict[str, str] = {}
         self._odometry: OdometryPlan | None = None
         self._scale = USUAL_SCALE
@@ -50,6 +50,7 @@ class BagSource(Source):
         self._topic = self._catalogue.camera(self.options.topic)
         self.count = self.bag.topic_of(self._topic).count
         self._measure(self._packets())
+        self._frame = frame_of(self._catalogue.sample(self._topic))
         self._describe()
         if self.options.rectified is None:
             self.options = self.options.model_copy(update={"rectified": topics.is_rectified(self._topic) or None})
@@ -61,7 +62,7 @@ class BagSource(Source):
             self._calibrate_from_info(right)
         if self.options.times:
             self._attached.attach_times(Path(self.options.times), self.count)
-        self._choose_depth(depth, has_pair=bool(right and self.camera and len(self.camera) > 1))
+        self._choose_depth(depth, has_pair=bool((right or self._is_split) and self.camera and len(self.camera) > 1))
         # Depth gives the same as a right image, and cheaper.
         if self.options.right or "depth" not in self.streams:
             self._choose_right(right)
@@ -95,8 +96,19 @@ class BagSource(Source):
                 self.warn(f"{others[0].name} may be another part of this bag; to read all parts, name their folder")
 
     def _calibrate_from_info(self, right: str | None) -> None:
-        if (left := self._sensor(self._topic)).info is not None:
-            second = self._sensor(right) if right else None
+        left, second = self._sensor(self._topic), self._sensor(right) if right else None
+        width = self.size[0] if self._is_split else self.size[0] // 2
+        may_split = (
+            self.options.side_by_side is not False and not second and (left.info is None or left.info.width == width)
+        )
+        if (
+            may_split
+            and (pair := self._catalogue.infos_of_halves(self._topic, width))
+            and pair[0][1].height == self.size[1]
+        ):
+            left, second = (Sensor(self._topic, frame_of(info), name, info) for name, info in pair)
+            self._frame = left.frame or self._frame
+        if left.info is not None:
             rig = rig_from_topics(left, second, lambda: self._transforms.tree, bool(self.options.rectified), self.warn)
             self._calibrate_from_topics(rig, left.info_topic)
 
@@ -113,7 +125,7 @@ class BagSource(Source):
             return
         self._scale = self._depth_scale(self._stated_depth_scale(topic))
         try:
-            own, other = self._sensor(self._topic), self._sensor(topic, is_depth=True)
+            own, other = self._sensor(self._topic)._replace(frame=self._frame), self._sensor(topic, is_depth=True)
             self._register = self._find_registration(own, other, lambda: self._transforms.tree)
         except SourceError as error:
             advice = "" if self.options.depth else f"; if it is registered already, choose it with --depth: {topic}"
@@ -156,8 +168,7 @@ class BagSource(Source):
         if not name and (estimator := estimator_among(self.bag.of_kind("Odometry"))):
             self.warn(f"the bag has an estimator's poses and landmarks; --frontend {estimator} would use them")
         has_mount = bool(self.camera and self.camera.body_T_camera is not None)
-        frame = frame_of(self._catalogue.sample(self._topic))
-        finder = OdometryFinder(self.bag, self._transforms, frame, self.options, has_mount)
+        finder = OdometryFinder(self.bag, self._transforms, self._frame, self.options, has_mount)
         self._odometry = finder.named(name) if name else finder.discover(self.warn)
         if self._odometry:
             self.use("odometry", self._odometry.description)

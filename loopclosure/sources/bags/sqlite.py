@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from loopclosure.errors import SourceError
-from loopclosure.sources.bags.storage import Record, Storage, check_length
+from loopclosure.sources.bags.storage import RawMessage, Storage, check_length
 from loopclosure.sources.pixels import MAX_MESSAGE_BYTES
 
 MAGIC = b"SQLite format 3\0"
@@ -60,7 +60,7 @@ class SqliteStorage(Storage):
     def _note_damage(self) -> None:
         self.damage = "is cut short or damaged; reading all that is whole"
 
-    def records(self, topic: str, together: Collection[str]) -> Iterator[Record]:
+    def records(self, topic: str, together: Collection[str]) -> Iterator[RawMessage]:
         numbers = self._numbers.get(topic, [])
         # One row at a time: a cursor reads ahead, and would lose the last whole row of a cut file.
         following = (
@@ -72,7 +72,7 @@ class SqliteStorage(Storage):
             try:
                 while numbers and (row := database.execute(following, (place, *numbers)).fetchone()):
                     place, time_ns, length = row
-                    yield Record(place, time_ns, self._data(database, place, length))
+                    yield RawMessage(place, time_ns, self._data(database, place, length))
             except sqlite3.Error:
                 self._note_damage()
 

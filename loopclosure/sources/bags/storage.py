@@ -39,7 +39,7 @@ class Topic:
         return re.split("[/.]", self.type)[-1]
 
 
-class Record(NamedTuple):
+class RawMessage(NamedTuple):
     """A serialised message, or the reason why it is lost. `place` grows in the order of writing."""
 
     place: int
@@ -56,7 +56,7 @@ class Storage(ABC):
         self.damage: str | None = None
 
     @abstractmethod
-    def records(self, topic: str, together: Collection[str]) -> Iterator[Record]:
+    def records(self, topic: str, together: Collection[str]) -> Iterator[RawMessage]:
         """One topic in the order of writing. The topics in `together` are being read alongside it."""
 
     @abstractmethod

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import combinations, islice
 
 from loopclosure.config.recording import SourceConfig
-from loopclosure.sources.bags.bag import Bag
+from loopclosure.sources.bags.bag import BagReader
 from loopclosure.sources.message_types import TF
 from loopclosure.sources.tf import TransformTree
 from loopclosure.sources.topics import words
@@ -31,7 +31,7 @@ class RobotTransforms:
     The robot is that of the first of the `clues`, which are topics, to lie in such a namespace.
     """
 
-    def __init__(self, bag: Bag, clues: list[str], options: SourceConfig) -> None:
+    def __init__(self, bag: BagReader, clues: list[str], options: SourceConfig) -> None:
         self._bag, self._options = bag, options
         self._all = bag.of_kind(TF)
         self._robots = sorted({robot_of(topic) for topic in self._all} - {"/"}, key=lambda name: (-len(name), name))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopclosure.sources import realsense, rtabmap
+from loopclosure.sources import rtabmap
 from loopclosure.sources.messages import Converted
 
 IMAGE, INFO, TF = "Image", "CameraInfo", "TFMessage"
@@ -140,6 +140,7 @@ _TYPES = {
     "geometry_msgs/PoseStamped": _standard("PoseStamped"),
     "geometry_msgs/PoseWithCovarianceStamped": _standard("PoseWithCovarianceStamped"),
     "geometry_msgs/Transform": _standard("Transform"),
+    "std_msgs/UInt32": _standard("UInt32"),
     "std_msgs/Float32": _standard("Float32"),
     "tf2_msgs/TFMessage": MessageType((Stream(TF),), "geometry_msgs/TransformStamped[] transforms"),
     "tf/tfMessage": MessageType((Stream(TF),), "geometry_msgs/TransformStamped[] transforms"),
@@ -201,10 +202,7 @@ def type_name(name: str) -> str:
 def streams_of(topic: str, type: str) -> dict[str, Stream]:
     """What a topic of that type gives, by name. Empty if the type is not known."""
     known = _TYPES.get(type_name(type))
-    streams = known.streams if known else ()
-    if streams and (adapted := realsense.adapter(topic, streams[0].kind)):
-        streams = (Stream(*adapted),)
-    return {topic + stream.suffix: stream for stream in streams}
+    return {topic + stream.suffix: stream for stream in known.streams} if known else {}
 
 
 def definition_of(type: str) -> str:

@@ -285,11 +285,13 @@ def test_depth_from_another_lens_is_registered_or_not_used(tmp_path):
         read_all(unplaced, depth="/camera/depth/image_raw")
 
 
-def test_a_realsense_viewer_bag(tmp_path, monkeypatch):
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_realsense_viewer_bag(version, tmp_path, monkeypatch):
     build, colour, far = messages_for("ros1"), "/device_0/sensor_1/Color_0", "/device_0/sensor_0/Depth_0"
-    as_written = pose_of(COLOUR_T_DEPTH[:3, :3].T, COLOUR_T_DEPTH[:3, 3])
+    as_written = pose_of(COLOUR_T_DEPTH[:3, :3].T, COLOUR_T_DEPTH[:3, 3]) if version == 4 else COLOUR_T_DEPTH
     units = (depth_of_wall(LENS, COLOUR_T_DEPTH) * 4000).astype(np.uint16)
     messages = {
+        "/file_version": build.new("std_msgs/UInt32", version),
         f"{colour}/image/data": build.image(EPOCH, numbered(1), frame="0"),
         f"{colour}/info/camera_info": build.info(0, SIZE, frame="", model="Inverse Brown Conrady"),
         f"{colour}/tf/0": build.tf(0, ("", "", as_written)).transforms[0].transform,

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import zstandard
 
 from loopclosure.errors import SourceError
+from loopclosure.sources import realsense
 from loopclosure.sources.bags.deserialising import deserialised, is_readable
 from loopclosure.sources.bags.locate import (
     METADATA,
@@ -94,11 +95,17 @@ class BagReader:
         for part in self._storages:
             for name, topic in part.topics.items():
                 self.topics.setdefault(name, replace(topic, count=0)).count += topic.count
-        for topic in self.topics.values():
-            if topic.count and is_readable(topic):
-                for name, stream in streams_of(topic.name, topic.type).items():
-                    if name == topic.name or name not in self.topics:
-                        self._streams[name] = topic, stream
+        self._find_streams()
+
+    def _find_streams(self) -> None:
+        for topic in filter(is_readable, self.topics.values()):
+            for name, stream in streams_of(topic.name, topic.type).items():
+                if topic.count and (name == topic.name or name not in self.topics):
+                    self._streams[name] = topic, stream
+        has_version = realsense.VERSION_TOPIC in self.of_kind("UInt32")
+        version = next((one.data for one in self.messages(realsense.VERSION_TOPIC)), 0) if has_version else 0
+        adapted = [(topic, realsense.adapted(name, stream, version)) for name, (topic, stream) in self._streams.items()]
+        self._streams = {topic.name + stream.suffix: (topic, stream) for topic, stream in adapted}
 
     def _readable(self, file: Path) -> Path:
         """The file, or a temporary copy if it must be unpacked or its write-ahead log applied."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopclosure.camera import camera_from_dict
+from loopclosure.camera.rigid import checked_pose
 from loopclosure.config.recording import QuaternionOrder
 from loopclosure.evaluation.detections import read_detections
 from loopclosure.evaluation.ground_truth import Tolerance, load_truth
@@ -65,8 +66,7 @@ def evaluate(
 ) -> Evaluation:
     """`run` is the folder's run.json, which tells what the results cover."""
     found = read_detections(results, run["session"] if run and run["map"] and not run["localize"] else None)
-    mount = camera_from_dict(run["camera"]).body_T_camera if run and run.get("camera") else None
-    truth = load_truth(truth_file, found, tolerance, one_based, order, mount)
+    truth = load_truth(truth_file, found, tolerance, one_based, order, _mount_of(run or {}))
     result = score(found, truth)
     if run and run["partial"]:
         logger.warning("the run is partial (%s), so it may have missed loop frames", run["partial"])
@@ -76,6 +76,12 @@ def evaluate(
         )
     errors = (np.empty(0), np.empty(0)) if truth.poses is None else pose_errors(found, truth.poses)
     return Evaluation(result, truth.rule, errors[0], errors[1], truth.frame)
+
+
+def _mount_of(run: Mapping[str, Any]) -> np.ndarray | None:
+    if run.get("mount"):
+        return checked_pose(run["mount"], "the mount in run.json")
+    return camera_from_dict(run["camera"]).body_T_camera if run.get("camera") else None
 
 
 def _percent(value: float) -> str:

@@ -90,6 +90,7 @@ def replay(
         for name, text in summary.description.items():
             logger.info("%-9s %s", name, text)
         summary.session, summary.camera = detector.session, feed.camera.to_dict() if feed.camera else None
+        summary.mount = None if feed.findings.mount is None else feed.findings.mount.tolist()
         run = Run(feed, detector, stack.enter_context(RunReport(out)), summary)
         run.play(threads or min(cores(), _MOST_USEFUL_THREADS), progress)
         run.write(out, None if keeps_config else _with_absolute_paths(config), earlier)

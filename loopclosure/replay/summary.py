@@ -17,6 +17,7 @@ class Summary:
     description: dict[str, str] = field(default_factory=dict)
     session: int = 0
     camera: dict[str, Any] | None = None
+    mount: list[list[float]] | None = None
     frames: int = 0
     keyframes: int = 0
     loops: int = 0

@@ -2,6 +2,8 @@
 
 import logging
 
+import numpy as np
+
 from loopclosure.errors import SourceError
 
 MAX_NAMED_SKIPS = 100
@@ -14,11 +16,13 @@ class Findings:
     """`description` says what was chosen, `notes` what the user should know, and `partial` why frames are missing.
 
     Those are for people. Code reads `streams`: any of "times", "depth", "right", "landmarks" and "odometry".
+    `mount` is the calibration's, also where the odometry does not need it.
     """
 
     def __init__(self) -> None:
         self.description: dict[str, str] = {}
         self.streams: set[str] = set()
+        self.mount: np.ndarray | None = None
         self.uses_record_time = False
         self.notes: list[str] = []
         self.partial: str | None = None

@@ -2,54 +2,38 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from loopclosure.camera import Camera, Rig
-from loopclosure.camera.calibration import Calibration
-from loopclosure.camera.formats import read_calibration
 from loopclosure.config.recording import SourceConfig
 from loopclosure.errors import CalibrationError, InputError, SourceError
-from loopclosure.sources.attachments import NONE, Attachments
-from loopclosure.sources.camera_info import Sensor
-from loopclosure.sources.findings import Findings
-from loopclosure.sources.fitting import check_fit, misfit
+from loopclosure.sources.attachments import Attachments
+from loopclosure.sources.camera_setup import CameraSetup
 from loopclosure.sources.frame import Frame, Packet
 from loopclosure.sources.levels import Levels
-from loopclosure.sources.pixels import USUAL_SCALE, DepthScale, fitted_depth, to_image
+from loopclosure.sources.pixels import to_image
 from loopclosure.sources.side_by_side import halves, looks_side_by_side
-from loopclosure.sources.tf import CAMERA, TransformTree
-from loopclosure.sources.topics import right_of
-
-_Register = Callable[[np.ndarray], np.ndarray]
+from loopclosure.sources.tf import CAMERA
 
 
-class Source(Findings, ABC):
+class Source(CameraSetup):
     """A recording, which can be iterated any number of times.
 
-    `count` is the number of frames that the recording claims, and `size` the first one's (width, height).
+    `count` is the number of frames that the recording claims.
     With `names_keyframes`, a frontend has chosen the frames, and each is a keyframe.
-    `time_offset_ns` leads from an image's stamp to the clock of the body that the calibration mounts the camera on.
     """
 
     names_keyframes = False
-    # Whether pictures are turned as their EXIF tag or their video's rotation says. A calibration ends that.
-    _is_upright = False
 
     def __init__(self, path: Path, options: SourceConfig, colour: bool) -> None:
         if options.start is not None and options.end is not None and options.end < options.start:
             raise SourceError(f"--end {options.end:g} is before --start {options.start:g}")
-        super().__init__()
-        self.path, self.options, self.colour = path, options, colour
-        self.camera: Rig | None = None
+        super().__init__(options)
+        self.path, self.colour = path, colour
         self.count: int | None = None
-        self.size = (0, 0)
-        self.time_offset_ns = 0
-        self._is_split, self._looks_split = bool(options.side_by_side), False
-        self._register: _Register | None = None
         self._attached = Attachments(options, self)
         self._levels = Levels()
         self._failed_companions: set[str] = set()
@@ -155,16 +139,6 @@ class Source(Findings, ABC):
     def _fit_depth(self, depth: np.ndarray, image: np.ndarray) -> np.ndarray:
         return self._in_camera(depth, image.shape[1::-1])
 
-    def _in_camera(self, depth: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-        return self._register(depth) if self._register else fitted_depth(depth, size)
-
-    def _find_registration(self, own: Sensor, depth: Sensor, tree: Callable[[], TransformTree]) -> _Register | None:
-        """None for depth that is registered. Raises `SourceError` for depth from another lens that cannot be placed."""
-        from loopclosure.sources.registration import find_registration
-
-        assert self.camera
-        return find_registration(self.camera[0], self.size, (own, depth), tree, bool(self.options.depth))
-
     def _fit_landmarks(self, landmarks: np.ndarray, image: np.ndarray) -> np.ndarray | None:
         from loopclosure.verification.pose.landmarks import checked_landmarks
 
@@ -189,98 +163,8 @@ class Source(Findings, ABC):
             return
         raise SourceError(f"{self.path} has no readable image" + (f" ({cause})" if cause else ""))
 
-    def _calibrate_from_file(self, stream: str = "", right_stream: str | None = None) -> None:
-        """Use the user's calibration, if one was given: of its cameras, those that the streams are named for."""
-        if chosen := self._chosen_calibration(stream, right_stream):
-            self._adopt(*chosen)
-
-    def _chosen_calibration(self, stream: str, right_stream: str | None) -> tuple[Calibration, str] | None:
-        if self.options.camera in (None, NONE):
-            return None
-        origin = str(self.options.camera)
-        calibration = read_calibration(Path(origin), self.options.rectified, self.size)
-        right_stream = right_stream or (self.options.right if self.options.right != NONE else None)
-        first, second = calibration.camera_of(stream), calibration.camera_of(right_stream or "")
-        if right_stream and second is None and first == len(calibration.rig) - 1:
-            first = 0  # The streams count from 1.
-        is_unsure = len(calibration.rig) > 1 or any(right_of(topic, [stream]) for topic in calibration.topics)
-        if first is None and is_unsure and stream.startswith("/") and any(calibration.topics):
-            self.warn(f"{origin} is for {' and '.join(calibration.topics)}, not {stream}; its first camera is used")
-        if len(calibration.rig) > 1:
-            calibration = calibration.starting_with(first or 0, second)
-            origin += f", camera {first}" if first else ""
-        return calibration, origin
-
-    def _adopt(self, calibration: Calibration, origin: str) -> None:
-        for note in calibration.notes:
-            self.warn(f"{origin}: {note}")
-        self._take_time_offset(calibration)
-        if self.time_offset_ns:
-            origin += f", with odometry taken {self.time_offset_ns / 1e6:+.1f} ms from each stamp"
-        self._calibrate(calibration.rig, origin)
-
-    def _take_time_offset(self, calibration: Calibration) -> None:
-        """The camera's own poses, and an estimator's keyframes, already have the images' stamps."""
-        if calibration.time_offsets and self.options.body_frame != CAMERA and not self.options.frontend:
-            self.time_offset_ns = round(calibration.time_offsets[0] * 1e9)
-
-    def _calibrate_from_topics(self, rig: Rig | None, topic: str) -> None:
-        """Use what `rig_from_topics` gave."""
-        if rig is None:
-            self.warn(f"{topic} is all zero, so the camera is uncalibrated")
-        else:
-            self._calibrate(rig, topic + (" (rectified)" if self.options.rectified else ""))
-
-    def _calibrate(self, rig: Rig, origin: str) -> None:
-        self._face_the_sensor(rig[0])
-        self._split_for(rig[0])
-        try:
-            check_fit(rig[0], self.size)
-        except CalibrationError as error:
-            raise CalibrationError(f"{origin}: {error}; give the right --camera FILE, or --camera none") from None
-        self.camera = rig
-        self.description["camera"] = f"{rig[0].model}, from {origin}"
-
-    def _face_the_sensor(self, camera: Camera) -> None:
-        """A calibration is of the sensor, however that was held, unless its size is that of turned pictures."""
-        if self._is_upright:
-            upright, self._is_upright = self.size, False
-            self._measure(self._packets())
-            if misfit(camera, upright) < misfit(camera, self.size):
-                self.size, self._is_upright = upright, True
-
-    def _split_for(self, camera: Camera) -> None:
-        """Split the images if the calibration is for their halves. One that states no size needs their look too."""
-        half = (self.size[0] // 2, self.size[1])
-        is_open = self.options.side_by_side is None and not self.size[0] % 2 and (camera.size or self._looks_split)
-        if is_open and misfit(camera, half) < misfit(camera, self.size):
-            self.size, self._is_split = half, True
-
-    def _wants(self, name: str, found: object) -> bool:
-        """Whether to use depth or a right image that the user named, or else that was `found`."""
-        given = getattr(self.options, name)
-        if given == NONE or not (given or found):
-            return False
-        if self.camera and (name == "depth" or len(self.camera) > 1):
-            return True
-        needed = "a calibration" if name == "depth" else "a calibration of both cameras"
-        if given:
-            raise SourceError(f"--{name} needs {needed}: give --camera FILE")
-        if self.options.camera != NONE:
-            self.warn(f"the {name} images are not used: they need {needed} (--camera FILE)")
-        return False
-
-    def _depth_scale(self, own: float = USUAL_SCALE.integers) -> DepthScale:
-        """The user's, or else the recording's `own` for integers."""
-        if given := self.options.depth_scale:
-            return DepthScale(given, given)
-        calibration = self.options.camera
-        stated = (
-            calibration not in (None, NONE) and read_calibration(Path(str(calibration)), size=self.size).depth_scale
-        )
-        if stated and stated not in (own, 1):
-            self.warn(f"depth is read as {own:g} units a metre, but {calibration} says {stated:g}; see --depth-scale")
-        return DepthScale(own)
+    def _measure_again(self) -> None:
+        self._measure(self._packets())
 
     def _finish_opening(self) -> None:
         """Keep the cameras that are in use, and refuse depth or right images that can never fit."""
@@ -290,17 +174,3 @@ class Source(Findings, ABC):
             if self.options.body_frame == CAMERA:
                 self._drop_mount()
         self._attached.check_fit(self.size, self.camera)
-
-    def _use_right_half(self) -> None:
-        if self._is_split:
-            self.description["views"] = f"two of {self.size[0]}x{self.size[1]}, side by side"
-            if "right" in self.streams:
-                raise SourceError("the images hold both views side by side, so they take no other right images")
-            if "depth" not in self.streams and self._wants("right", True):
-                self.use("right", "the right half of each image")
-        elif self._looks_split:
-            self.warn("each image seems to hold both views of a stereo pair; if so, give --side-by-side")
-
-    def _drop_mount(self) -> None:
-        """With a `body_T_camera`, the detector would take the camera's odometry for the body's."""
-        self.camera = self.camera and self.camera.mounted(None)

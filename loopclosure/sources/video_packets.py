@@ -11,26 +11,22 @@ import threading
 import weakref
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import replace
 from typing import Any
 
 import cv2
 import numpy as np
 
-from loopclosure.errors import MissingExtraError, SourceError, import_extra
+from loopclosure.errors import MissingExtraError, SourceError
 from loopclosure.sources import annex_b
 from loopclosure.sources.messages import EncodedPicture, encoding_of, stamp_of
-from loopclosure.sources.pixels import MAX_PIXELS, check_image_size, is_jpeg
+from loopclosure.sources.pixels import is_jpeg
+from loopclosure.sources.video_decoder import BEFORE_FIRST_KEY, MOST_REORDERED, CodedFrame, PacketDecoder
 
-_MOST_REORDERED = 16  # Packets by which H.264 and H.265 may hold a picture back.
 _MOST_UNDECODED = 512
 _ANNEX_B_LABEL = re.compile(r"[hx]\.?26[45]|hevc|avc")
 # A word of the label, and FFmpeg's decoder.
 _DECODERS = {"vp9": "vp9", "vp8": "vp8", "vpx": "vp8", "av1": "libdav1d", "mpeg4": "mpeg4", "mpeg2": "mpeg2video"}
-# Without "explode", FFmpeg paints over damage.
-_OPTIONS = {"err_detect": "crccheck+bitstream+buffer+explode", "max_pixels": str(MAX_PIXELS)}
-_BEFORE_FIRST_KEY = "it comes before the video's first key frame"
 _LUMA_FIRST = re.compile(r"yuvj?4\d\dp|nv12")
 _FULL_RANGE = 2
 
@@ -52,26 +48,6 @@ class VideoFrame(EncodedPicture):
         return cv2.addWeighted(luma, 255 / 219, luma, 0, -16 * 255 / 219)
 
 
-@dataclass
-class _Coded:
-    """A packet. `frame` is dead once nobody can ask for its picture, and `parameters` are those in force."""
-
-    data: bytes
-    frame: weakref.ref[VideoFrame] | None
-    parameters: bytes = b""
-    is_key: bool = False
-    is_leading: bool = False
-    number: int = 0
-
-    @property
-    def is_wanted(self) -> bool:
-        return self.frame is not None and self.frame() is not None
-
-    def settle(self, outcome: Any) -> None:
-        if self.frame is not None and (frame := self.frame()) is not None:
-            frame.outcome = outcome
-
-
 class VideoStream:
     """One topic. One thread pushes its messages, and any may decode the frames that come back.
 
@@ -80,16 +56,16 @@ class VideoStream:
     """
 
     def __init__(self, is_live: bool = False) -> None:
-        self._is_undecided, self._lookahead = is_live, 0 if is_live else _MOST_REORDERED
+        self._is_undecided, self._lookahead = is_live, 0 if is_live else MOST_REORDERED
         self._held: deque[VideoFrame | SourceError] = deque()
         self._newest_ns: int | None = None
         self._pictureless_ns: int | None = None
         self._codec: str | None = None
         self._parameters: dict[int, bytes] = {}
         self._has_ended = False
-        self._undecoded: deque[_Coded] = deque()
+        self._undecoded: deque[CodedFrame] = deque()
         self._decoding = threading.Lock()
-        self._decoder = _Decoder()
+        self._decoder = PacketDecoder()
 
     def push(self, message: Any) -> list[Any]:
         """The messages that are now ready, with a `VideoFrame` for each packet.
@@ -99,7 +75,7 @@ class VideoStream:
         if isinstance(message, SourceError):
             if self._codec is None:
                 return [*self._release(0), message]
-            self._queue(_Coded(b"", None))
+            self._queue(CodedFrame(b"", None))
             self._held.append(message)
         elif not self._is_packet(message):
             return [*self._release(0), message]
@@ -126,27 +102,27 @@ class VideoStream:
         labelled = next((name for word, name in _DECODERS.items() if word in frame.format), None)
         self._codec = self._codec or labelled or annex_b.codec_of(data)
         if self._codec is None:
-            frame.outcome = SourceError(_BEFORE_FIRST_KEY)
+            frame.outcome = SourceError(BEFORE_FIRST_KEY)
         elif self._codec not in annex_b.CODECS:
-            self._queue(_Coded(data, weakref.ref(frame)))
+            self._queue(CodedFrame(data, weakref.ref(frame)))
         elif (contents := annex_b.contents_of(data, self._codec)).has_picture:
             # What had no picture was either a preamble to this one, or is damaged.
             if self._pictureless_ns not in (None, stamp_of(frame)) and not contents.is_key:
-                self._queue(_Coded(b"", None))
+                self._queue(CodedFrame(b"", None))
             self._parameters, self._pictureless_ns = self._parameters | contents.parameters, None
             parameters = b"".join(self._parameters[kind] for kind in sorted(self._parameters))
-            self._queue(_Coded(data, weakref.ref(frame), parameters, contents.is_key, contents.is_leading))
+            self._queue(CodedFrame(data, weakref.ref(frame), parameters, contents.is_key, contents.is_leading))
         else:
             self._parameters, self._pictureless_ns = self._parameters | contents.parameters, stamp_of(frame)
             frame.outcome = SourceError("its video packet holds no picture")
 
-    def _queue(self, coded: _Coded) -> None:
+    def _queue(self, coded: CodedFrame) -> None:
         assert self._codec
         if self._is_undecided and coded.is_key:
             self._is_undecided = False
             with suppress(MissingExtraError):  # That is told if a frame is asked for.
-                (probe := _Decoder()).feed(replace(coded, frame=None), self._codec)
-                self._lookahead = _MOST_REORDERED * probe.reorders
+                (probe := PacketDecoder()).feed(replace(coded, frame=None), self._codec)
+                self._lookahead = MOST_REORDERED * probe.reorders
         self._undecoded.append(coded)
         if len(self._undecoded) > _MOST_UNDECODED:
             with self._decoding:
@@ -197,84 +173,8 @@ class VideoStream:
             return
         queued = self._undecoded.copy()
         wanted = next((index for index, coded in enumerate(queued) if coded.is_wanted), len(queued))
-        keys = [index for index in range(1, wanted - _MOST_REORDERED) if queued[index].is_key]
+        keys = [index for index in range(1, wanted - MOST_REORDERED) if queued[index].is_key]
         if keys:
             self._decoder.stop("it needs frames that were passed over")
             for _ in range(keys[-1]):
                 self._undecoded.popleft()
-
-
-class _Decoder:
-    """Gives each packet's frame its picture. After damage it starts afresh, so nothing comes until a key frame."""
-
-    def __init__(self) -> None:
-        self._context: Any = None
-        self._waiting: deque[_Coded] = deque()
-        self._is_fresh = self._follows_first_key = True
-        self._numbers, self._parameters = count(), b""
-        self.cause = _BEFORE_FIRST_KEY
-
-    @property
-    def reorders(self) -> bool:
-        return bool(self._context and self._context.has_b_frames)
-
-    @property
-    def is_awaited(self) -> bool:
-        return any(coded.is_wanted for coded in self._waiting)
-
-    def feed(self, coded: _Coded, codec: str) -> None:
-        av = import_extra("av", "video")
-        coded.number = next(self._numbers)
-        self._waiting.append(coded)
-        if not coded.data:
-            self.stop("it follows a lost or damaged video packet, and no key frame has come since")
-        elif self._context is None and codec == "hevc" and not coded.is_key:
-            self.stop(self.cause)  # FFmpeg before 7.1 would make up grey pictures.
-        elif coded.is_leading and self._follows_first_key:
-            self._waiting.popleft().settle(SourceError(self.cause))
-        else:
-            self._follows_first_key = self._context is None
-            if self._context is None:
-                self._context = av.CodecContext.create(codec, "r")
-                self._context.thread_count, self._context.options = 1, dict(_OPTIONS)
-                self._parameters = b""
-            packet = av.Packet(coded.data if coded.parameters == self._parameters else coded.parameters + coded.data)
-            packet.pts, self._parameters = coded.number, coded.parameters
-            try:
-                self._place(self._context.decode(packet))
-            except av.FFmpegError:
-                self._fail(coded)
-        while len(self._waiting) > 2 * _MOST_REORDERED:
-            self._waiting.popleft().settle(SourceError(self.cause))
-
-    def drain(self) -> None:
-        try:
-            self._place(self._context.decode(None) if self._context else [])
-        except import_extra("av", "video").FFmpegError:
-            self.cause = "the video's last packets are damaged"
-        self.stop(self.cause)
-
-    def stop(self, cause: str) -> None:
-        self._context, self._is_fresh, self.cause = None, True, cause
-        while self._waiting:
-            self._waiting.popleft().settle(SourceError(cause))
-
-    def _fail(self, coded: _Coded) -> None:
-        cause = self.cause
-        if coded.is_key or not self._is_fresh:
-            cause = "a video packet is damaged, and no key frame has come since"
-        try:
-            check_image_size(max(self._context.width, 1), max(self._context.height, 1))
-        except SourceError as error:
-            cause = str(error)
-        self.stop(cause)
-
-    def _place(self, pictures: list[Any]) -> None:
-        """Pictures go to the frames in turn. One that is not reordered shows which frames before it got none."""
-        for picture in pictures:
-            if picture.key_frame or not self.reorders:
-                while self._waiting and self._waiting[0].number < picture.pts:
-                    self._waiting.popleft().settle(SourceError(self.cause))
-            if self._waiting:
-                self._waiting.popleft().settle(SourceError(self.cause) if picture.is_corrupt else picture)
-            self._is_fresh = False

@@ -127,7 +127,8 @@ def test_an_unusable_truth_gets_one_line_with_the_cause(name, write, flags, caus
 
 
 @pytest.mark.parametrize("whose", ["body", "optical frame"])
-def test_a_trajectory_may_be_the_bodys_or_the_cameras(whose, tmp_path):
+@pytest.mark.parametrize("key", ["camera", "mount"])
+def test_a_trajectory_may_be_the_bodys_or_the_cameras(key, whose, tmp_path):
     mount, poses = np.eye(4), np.tile(np.eye(4), (FRAMES, 1, 1))
     mount[:3, :3], mount[:3, 3] = Rotation.from_rotvec((0, 0, 1.5)).as_matrix(), (0.1, 0, 0)
     poses[:, :3, 3] = circle(np.arange(FRAMES))[:, 1:4]
@@ -135,8 +136,8 @@ def test_a_trajectory_may_be_the_bodys_or_the_cameras(whose, tmp_path):
     step = ",".join(map(str, Rotation.from_rotvec((0.3, 0, 0)).as_quat()))
     (tmp_path / "loops.csv").write_text(HEADER + f"12,2,,9,1,metric,0,0,0,{step}\n")
     np.savetxt(tmp_path / "truth.txt", (poses @ np.linalg.inv(mount) if whose == "body" else poses).reshape(-1, 16))
-    camera = Rig([Pinhole(100, 100, 50, 50, body_T_camera=mount)]).to_dict()
-    run = {"camera": camera, "map": None, "partial": None, "frames": FRAMES, "skipped": 0}
+    stated = Rig([Pinhole(100, 100, 50, 50, body_T_camera=mount)]).to_dict() if key == "camera" else mount.tolist()
+    run = {key: stated, "map": None, "partial": None, "frames": FRAMES, "skipped": 0}
     evaluation = evaluate(tmp_path / "loops.csv", tmp_path / "truth.txt", run=run)
     assert max(*evaluation.degrees, *evaluation.metres) < 1e-6
     assert f"{whose}; as" in evaluation.to_text()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from loopclosure.errors import MissingExtraError, SourceError
-from loopclosure.sources import open_source, video_packets
+from loopclosure.sources import open_source, video_decoder, video_packets
 from loopclosure.sources.messages import decode_pixels
 from tests.sources import bagging
 from tests.sources.bagging import EPOCH, SECOND, forget_definitions, messages_for, read_all, scenery, write_bag
@@ -136,9 +136,9 @@ def test_a_lost_message_costs_the_frames_up_to_the_next_key_frame():
 
 
 def test_a_frame_from_the_middle_needs_no_decoding_from_the_start(tmp_path, monkeypatch):
-    fed, feed = [], video_packets._Decoder.feed
+    fed, feed = [], video_decoder.PacketDecoder.feed
     with open_source(video_bag(tmp_path, list(packets()) * 20)) as source:
-        monkeypatch.setattr(video_packets._Decoder, "feed", lambda *arguments: fed.append(feed(*arguments)))
+        monkeypatch.setattr(video_decoder.PacketDecoder, "feed", lambda *arguments: fed.append(feed(*arguments)))
         assert [shown(frame.image) for frame in source.fetch([18, 283])] == [3, 13]
     assert len(fed) < 60
 
@@ -154,7 +154,7 @@ def test_live_only_a_stream_that_reorders_is_held_back(reorder, ready):
 
 
 def test_the_size_limit_holds_inside_the_decoder(tmp_path, monkeypatch):
-    monkeypatch.setitem(video_packets._OPTIONS, "max_pixels", "4000")
+    monkeypatch.setitem(video_decoder._OPTIONS, "max_pixels", "4000")
     monkeypatch.setattr("loopclosure.sources.pixels.MAX_PIXELS", 4000)
     with pytest.raises(SourceError, match="64x64 image is beyond the limit"):
         open_source(video_bag(tmp_path, packets()))

@@ -51,6 +51,7 @@ class BagReader:
         self.files = bag_files(self.path)
         self.topics: dict[str, Topic] = {}
         self._streams: dict[str, tuple[Topic, Stream]] = {}
+        self._filled: dict[str, bool] = {}
         self._storages: list[Storage] = []
         self._cleanup = ExitStack()
         self._losses: list[str] = []
@@ -145,7 +146,9 @@ class BagReader:
 
     def _is_filled(self, name: str) -> bool:
         """Whether a topic's first messages hold anything for one of its further streams."""
-        return any(one.message is not None for one in islice(self._converted(name, ()), _PROBED_MESSAGES))
+        if name not in self._filled:
+            self._filled[name] = any(one.message for one in islice(self._converted(name, ()), _PROBED_MESSAGES))
+        return self._filled[name]
 
     def topic_of(self, name: str) -> Topic:
         return self._streams[name][0]

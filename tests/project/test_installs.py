@@ -58,7 +58,8 @@ def run_quick_tests(programs, folder, *extras):
     for name in ("tests", "tools", "examples"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", folder)
-    run(programs / "python", "-m", "pytest", "-q", "-m", "not slow", "--ignore", "tests/project", cwd=folder)
+    left_out = "--ignore=tests/project", "--ignore=tests/report/test_browser.py"  # They need the checkout; a browser.
+    run(programs / "python", "-m", "pytest", "-q", "-m", "not slow", *left_out, cwd=folder)
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ import numpy as np
 
 from loopclosure.detector import LoopDetector
 from loopclosure.report.page import write_page
-from loopclosure.report.records import ReportedKeyframe, ReportedPair, RunFacts, Spool, Thumbnail
+from loopclosure.report.records import PackedChecks, ReportedKeyframe, ReportedPair, RunFacts, Spool, Thumbnail
 from loopclosure.report.table import KeyframeTable
 from loopclosure.results import Candidate, Loop, Place, PoseKind, Reason, Result
 
@@ -56,8 +56,8 @@ class RunReport:
     def add_loops(self, loops: Iterable[Loop]) -> None:
         for loop in loops:
             keyframe, match = self._keyframes[loop.query_id], (loop.match_session, loop.match_id)
-            checks = next((pair.checks for pair in keyframe.pairs if pair.match == match), ())
-            checks += tuple(check for check in loop.checks if check not in checks)
+            earlier = next((pair.checks.unpacked() for pair in keyframe.pairs if pair.match == match), [])
+            checks = PackedChecks.of(list({check.stage: check for check in (*earlier, *loop.checks)}.values()))
             is_metric = loop.pose_kind == PoseKind.METRIC
             metres = float(np.linalg.norm(loop.pose[:3, 3])) if is_metric and loop.pose is not None else None
             figures = loop.score, len(loop.inliers), loop.probability, checks
@@ -84,11 +84,11 @@ class RunReport:
 
 
 def _pairs_of(candidates: Iterable[Candidate]) -> list[ReportedPair]:
-    """Checks take most of the memory, so only those of the best candidate and the best possible loop are kept."""
+    """Checks take most of the page, so only those of the best candidate and the best possible loop are kept."""
     pairs: list[ReportedPair] = []
     for candidate, _ in zip(candidates, range(_CANDIDATES), strict=False):
         checks = candidate.checks if all(pair.reason == Reason.RECENT for pair in pairs) else ()
-        figures = candidate.score, candidate.inliers, candidate.probability, checks
+        figures = candidate.score, candidate.inliers, candidate.probability, PackedChecks.of(checks)
         match = candidate.match_session, candidate.match_id
         pairs.append(ReportedPair(match, _unless_confirmed(candidate.reason), *figures))
     return pairs

@@ -6,6 +6,7 @@ from loopclosure.report.reasons import BY_ODOMETRY
 from loopclosure.report.revisits import SHORT_GAP
 from loopclosure.report.table import KeyframeTable, RowPair
 from loopclosure.results import Reason
+from loopclosure.verification.epipolar import SAMPLE
 
 _COUNT = 12
 _MOST_EXAMINED = 100
@@ -55,5 +56,5 @@ def _has_left(table: KeyframeTable, query: int, match: int) -> bool:
         features = table.features(row)
         return 0 if features is None else len(table.detector.compare(features, earlier)[0].pairs)
 
-    own = inliers(query)
-    return any(2 * inliers(round(match + share * (query - match))) <= own for share in _SHARES_OF_THE_WAY)
+    little = max(inliers(query) / 2, SAMPLE)
+    return any(inliers(round(match + share * (query - match))) <= little for share in _SHARES_OF_THE_WAY)

@@ -25,12 +25,14 @@ class PairSide(NamedTuple):
 
 
 def stage_table(checks: Sequence[Check], reason: Reason | str) -> str:
-    """`reason` is the pair's verdict."""
-    width = max((len(check.stage) for check in checks), default=0) + 2
-    lines = [f"{'stage':<{width}}{'value':>10}{'needs':>10}"]
-    for check in checks:
-        outcome = "" if check.threshold is None else f"{check.threshold:>10.4g}  {outcome_of(check, reason)}"
-        lines.append(f"{check.stage:<{width}}{check.value:>10.4g}{outcome}")
+    """A row for each stage that decides, and a line for those that only inform. `reason` is the pair's verdict."""
+    deciding = [check for check in checks if check.threshold is not None]
+    width = max((len(check.stage) for check in deciding), default=0) + 2
+    lines = [f"{'stage':<{width}}{'value':>10}{'needs':>10}"] * bool(deciding)
+    for check in deciding:
+        lines.append(f"{check.stage:<{width}}{check.value:>10.4g}{check.threshold:>10.4g}  {outcome_of(check, reason)}")
+    if others := ", ".join(f"{stage} {value:.4g}" for stage, value, threshold in checks if threshold is None):
+        lines.append(f"Also measured: {others}.")
     return "\n".join(lines)
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import tempfile
+from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,6 +62,28 @@ class Thumbnail(NamedTuple):
         return cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_UNCHANGED)
 
 
+class PackedChecks(NamedTuple):
+    """Checks in a tenth of their memory. `numbers` are each one's value and threshold, with NaN for none."""
+
+    stages: tuple[str, ...] = ()
+    numbers: bytes = b""
+
+    @classmethod
+    def of(cls, checks: Sequence[Check]) -> PackedChecks:
+        numbers = array("f", [math.nan if each is None else each for check in checks for each in check[1:]])
+        return cls(_shared(tuple(check.stage for check in checks)), numbers.tobytes())
+
+    def unpacked(self) -> list[Check]:
+        numbers = array("f", self.numbers)
+        thresholds = (None if math.isnan(threshold) else threshold for threshold in numbers[1::2])
+        return list(map(Check, self.stages, numbers[::2], thresholds))
+
+
+@lru_cache(maxsize=4096)
+def _shared(stages: tuple[str, ...]) -> tuple[str, ...]:
+    return stages
+
+
 class ReportedPair(NamedTuple):
     """A keyframe's candidate, or its loop. `match` is (session, id), and `lines` are some inliers in the spool."""
 
@@ -68,7 +92,7 @@ class ReportedPair(NamedTuple):
     score: float
     inliers: int
     probability: float | None
-    checks: tuple[Check, ...] = ()
+    checks: PackedChecks = PackedChecks()
     confirmed_by: str | None = None
     pose_kind: PoseKind | None = None
     metres: float | None = None

@@ -16,15 +16,15 @@ _LONGEST_NAME = 120
 
 def keyframe_columns(table: KeyframeTable, read: range | None) -> dict[str, Any]:
     """Frame numbers are text, since a map's ids may be any int64."""
-    check_kinds: dict[tuple[str, str], int] = {}
+    layouts: dict[tuple[tuple[str, str], ...], int] = {}
 
     def pair_entry(pair: ReportedPair) -> list[Any]:
-        checks = [
-            (check_kinds.setdefault((check.stage, outcome_of(check, pair.reason)), len(check_kinds)), *check[1:])
-            for check in pair.checks
-        ]
+        """Its checks are a layout of stages and outcomes, which many share, then the values, then the thresholds."""
+        checks = pair.checks.unpacked()
+        layout = layouts.setdefault(tuple((each.stage, outcome_of(each, pair.reason)) for each in checks), len(layouts))
+        thresholds = (each.threshold for each in checks if each.threshold is not None)
         entry = [table.rows[pair.match], pair.reason, _number(pair.score), pair.inliers, _number(pair.probability)]
-        entry.append([[kind, _number(value), _number(threshold)] for kind, value, threshold in checks])
+        entry.append([layout, *(_number(each.value) for each in checks), *map(_number, thresholds)])
         return [*entry, pair.confirmed_by, pair.pose_kind, _number(pair.metres)] if pair.is_loop else entry
 
     pairs = [[pair_entry(pair) for pair in keyframe.pairs] for keyframe in table.own]
@@ -35,7 +35,7 @@ def keyframe_columns(table: KeyframeTable, read: range | None) -> dict[str, Any]
         "sessions": [_session_entry(table, session, rows, read) for session, rows in table.sessions().items()],
         "reasons": [keyframe.reason for keyframe in table.own],
         "pairs": pairs,
-        "checkKinds": list(check_kinds),
+        "checkLayouts": list(layouts),
         "seconds": [None if one.stamp_ns is None else round((one.stamp_ns - start) / 1e9, 2) for one in table.own],
         "names": names if len(set(names)) > 1 else [],  # A bag's frames all bear its topic.
     }

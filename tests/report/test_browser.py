@@ -106,6 +106,18 @@ def test_picking_a_loop_on_any_chart_selects_it_on_all(visit, demo_output):
     assert page.locator("#selected-pictures img").evaluate_all("all => all.map(img => img.naturalWidth)") == [320, 320]
 
 
+def test_each_value_stands_beside_its_own_threshold(visit, tmp_path):
+    checks = Check("matches", 40, 8), Check("zoom", 0.125, None), Check("evidence", 2.5, 9), Check("odd", np.inf, None)
+    results = results_with(range(50))
+    results[49] = Result(49, Reason.WEAK, (), (Candidate(3, 0, 0.1, 7, 30, Reason.WEAK, checks, probability=0.31),))
+    write(tmp_path / "report.html", results)
+    page = visit(tmp_path / "report.html", "#frame=49")
+    page.click("#measured summary")
+    text = " ".join(page.inner_text("#selected").split())
+    assert "probability 31%" in text and "matches 40 8 passes evidence 2.5 9 FAILS" in text
+    assert "zoom 0.125 odd inf" in text
+
+
 def test_any_pair_of_the_matrix_can_be_picked_from_either_side(visit, demo_output):
     page = visit(demo_output / "report.html")
     height, width = layer(page, "matrix", 0).shape[:2]

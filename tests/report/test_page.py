@@ -184,7 +184,7 @@ def test_a_loop_that_is_confirmed_later_fails_no_check_and_is_no_miss(path):
     results[50], results[55] = (Result(id, Reason.HELD, (), (held,)) for id in (50, 55))
     results[51] = Result(51, Reason.ACCEPTED, (loop(50, 5, checks=(refused,)), loop(51, 6)))
     page = write(path, results)
-    outcomes = [[page.data["checkKinds"][check[0]][1] for check in page.data["pairs"][id][0][5]] for id in (50, 55)]
+    outcomes = [[each for _, each in page.data["checkLayouts"][page.data["pairs"][id][0][5][0]]] for id in (50, 55)]
     assert outcomes == [["short", "", "limits the pose"], ["FAILS", ""]]
     assert page.pairs("misses") == [(55, 5)]
 

@@ -56,16 +56,21 @@ function selectedFacts(pair, drawn) {
   return facts;
 }
 
+/** The stages that decide go into the table, and those that only inform are folded away. */
 function showChecks(checks) {
-  const rows = checks.map(([kind, value, threshold]) => {
-    const [stage, outcome] = run.checkKinds[kind];
-    const number = (shown) => element("td", { className: "number" }, String(shown ?? ""));
-    const cells = [element("td", {}, stage), number(value), number(threshold), element("td", {}, outcome)];
-    return element("tr", { className: outcome.toLowerCase().replaceAll(" ", "-") }, ...cells);
+  const stages = checks ? run.checkLayouts[checks[0]] : [], rows = [], measured = [];
+  stages.forEach(([stage, outcome], index) => {
+    const value = String(checks[1 + index]);
+    if (!outcome) return measured.push(element("div", {}, element("span", {}, stage), element("span", {}, value)));
+    const numbers = [value, String(checks[1 + stages.length + rows.length])].map((text) => element("td", { className: "number" }, text));
+    const className = outcome.toLowerCase().replaceAll(" ", "-");
+    rows.push(element("tr", { className }, element("td", {}, stage), ...numbers, element("td", {}, outcome)));
   });
   byId("checks").hidden = !rows.length;
   byId("checks").tBodies[0].replaceChildren(...rows);
   byId("short").hidden = !byId("checks").querySelector(".short");
+  byId("measured").hidden = !measured.length;
+  byId("measured").lastElementChild.replaceChildren(...measured);
 }
 
 function showSelection() {
@@ -86,7 +91,7 @@ function showSelection() {
   byId("advice").hidden = hasLoop(query);
   const facts = selectedFacts(pair, drawn).flatMap(([term, ...content]) => [element("dt", {}, term), element("dd", {}, ...content)]);
   byId("selected-facts").replaceChildren(...facts);
-  showChecks(pair?.checks ?? []);
+  showChecks(pair?.checks);
   byId("command").hidden = match === null;
   if (match !== null) {
     const session = match < ownCount && run.sessions.length === 1 ? "" : ` --session ${sessionOf(match).number}`;

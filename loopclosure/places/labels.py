@@ -10,7 +10,7 @@ from loopclosure.results import UNKNOWN
 
 MAX_NAME_LENGTH = 200
 _LEAST_STORED = 0.005
-_LEAST_PROBABILITY = 0.4
+_LEAST_PROBABILITY = 0.5
 
 
 class Labeller:
@@ -22,8 +22,11 @@ class Labeller:
         self._classifier = SceneClassifier.load(config.model, config.network)
 
     def describe(self, image: Any) -> bytes:
-        shares = self._classifier.label(image).probabilities
-        return json.dumps({name: round(share, 3) for name, share in shares.items() if share >= _LEAST_STORED}).encode()
+        return record_of(self._classifier.label(image).probabilities)
+
+
+def record_of(shares: Mapping[str, float]) -> bytes:
+    return json.dumps({name: round(share, 3) for name, share in shares.items() if share >= _LEAST_STORED}).encode()
 
 
 def probabilities_in(record: bytes | None) -> dict[str, float]:

@@ -13,13 +13,13 @@ import numpy as np
 from loopclosure.errors import InputError, ModelError
 from loopclosure.features.learned import Network
 from loopclosure.resources import VOCABULARIES
+from loopclosure.results import UNKNOWN
 from loopclosure.scenes.encoders import Arrays, encoder_for
 from loopclosure.scenes.machine import Machine
 from loopclosure.scenes.model_file import read_model, write_model
 from loopclosure.scenes.patches import is_blank, scene_image
 from loopclosure.scenes.recipe import Recipe
 
-UNKNOWN = "unknown"
 DEFAULT_FILE = VOCABULARIES / "scenes.npz"
 
 
@@ -48,7 +48,9 @@ class SceneClassifier:
     ) -> None:
         self.classes, self.recipe, self.origin = tuple(map(str, classes)), recipe, dict(origin)
         self._arrays = arrays
-        self._encode, self._machine = encoder_for(recipe, arrays, network), Machine(recipe.kernel, arrays)
+        self._encode = encoder_for(recipe, arrays, network)
+        self._machine = Machine(recipe.kernel, len(self.classes), arrays)
+        self._aspect = float(arrays["aspect"].item())
         # This compiles the kernels, and shows that the arrays fit together.
         self.label(np.tri(256, dtype=np.uint8) * np.uint8(255))
 
@@ -73,12 +75,12 @@ class SceneClassifier:
 
     def label(self, image: np.ndarray) -> Scene:
         """The likeliest class of a grey or BGR image, or `unknown` if it is like none of them."""
-        grey = scene_image(image)
+        grey = scene_image(image, self._aspect)
         shares, strange = np.zeros(len(self.classes)), 1.0
         if not is_blank(grey):
             shares, strange = self._machine.probabilities(self._encode(grey))
         probabilities = dict(zip(self.classes, (shares * (1 - strange)).tolist(), strict=True))
         # Users may train a class of counter-examples under this name.
-        probabilities[UNKNOWN] = probabilities.get(UNKNOWN, 0) + strange
+        probabilities[UNKNOWN] = probabilities.get(UNKNOWN, 0) + max(1 - sum(probabilities.values()), 0)
         label = UNKNOWN if strange > 0.5 else self.classes[shares.argmax()]
         return Scene(label, probabilities[label], probabilities)

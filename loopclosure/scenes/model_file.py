@@ -14,9 +14,11 @@ from loopclosure.errors import ModelError
 from loopclosure.files import replacing
 
 FORMAT = "loopclosure scene model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**31
 _HEADER = "header"
+# With these values, a model of version 1 answers as it always has.
+_NEW_IN_2 = {"aspect": 0, "usual_familiarity": 0}
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(KeyError, TypeError, ValueError, SyntaxError, tokenize.TokenError, MemoryError, OverflowError),
@@ -52,6 +54,8 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     except _DAMAGE as error:
         raise ModelError(f"{path} is damaged, or not a scene model: {error}") from error
     del arrays[_HEADER]
+    if header["version"] == 1:
+        arrays = {name: np.array(value, np.float32) for name, value in _NEW_IN_2.items()} | arrays
     return header, arrays
 
 

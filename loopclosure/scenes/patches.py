@@ -32,9 +32,16 @@ class Patches(NamedTuple):
     contrasts: np.ndarray | None
 
 
-def scene_image(image: Any) -> np.ndarray:
-    """The image in grey, at about the size at which every scene is judged."""
+def scene_image(image: Any, aspect: float = 0) -> np.ndarray:
+    """The image in grey, at about the size at which every scene is judged.
+
+    Of one that is much wider than `aspect` times its height, only the middle: the whole would shrink to a strip,
+    in which everything is smaller than the classifier has learnt it.
+    """
     grey = to_grey(image)
+    width = round(aspect * len(grey))
+    if 0 < width < grey.shape[1] / _NEAR_ENOUGH[1]:
+        grey = np.ascontiguousarray(grey[:, (grey.shape[1] - width) // 2 :][:, :width])
     scale = (_PIXELS / grey.size) ** 0.5
     if _NEAR_ENOUGH[0] <= scale <= _NEAR_ENOUGH[1]:
         return grey

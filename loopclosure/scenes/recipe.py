@@ -16,7 +16,7 @@ _MAX_WORDS = {"vlad": 512, "fisher": 256}
 
 @dataclass(frozen=True)
 class Recipe:
-    """`cost` is the SVM's C. `augment` also trains on a smaller mirror image of each image.
+    """`cost` is the SVM's C. `augment` also trains on each image as other cameras would have taken it.
 
     Left unset, `kernel` and `words` are chi2 and 400 for histograms, and linear and 64 for the other encodings;
     `cost` is 3 for the learned encoding and 10 for the others.

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from loopclosure.config.recording import SourceConfig
@@ -18,9 +17,10 @@ from loopclosure.parallel import open_pool
 from loopclosure.scenes import Recipe, SceneClassifier
 from loopclosure.scenes.encoders import Encoder, encoder_for
 from loopclosure.scenes.patches import is_blank, scene_image
-from loopclosure.sources.labelled import Example, Labelled, open_labelled
-from loopclosure.training.scenes_encoders import fit_encoder
-from loopclosure.training.scenes_machine import Fold, fit_machine
+from loopclosure.sources.labelled import Example, Labelled, open_labelled, open_unlabelled
+from loopclosure.training.scenes_cameras import through_another_camera
+from loopclosure.training.scenes_encoders import fit_encoder, shipped_encoder
+from loopclosure.training.scenes_machine import NO_CLASS, Fold, fit_machine
 
 MIN_IMAGES = 5
 MAX_IMAGES = 4000
@@ -28,7 +28,9 @@ MAX_CLASSES = 200
 FOLDS = 5
 # When one stretch is split, this share of it on each side of the held-out part is not fitted on.
 _GAP_SHARE = 0.1
-_SHRINK = 0.75
+_MOST_COPIES = 3
+# The model is made for images no wider than this share of its training images.
+_NARROWER_SHARE = 0.9
 
 Progress = Callable[[str, int, int | None], None]
 
@@ -40,6 +42,7 @@ def train_scenes(
     recipe: Recipe | None = None,
     *,
     labels: str | os.PathLike[str] | None = None,
+    others: str | os.PathLike[str] | None = None,
     options: SourceConfig | None = None,
     network: str | Path | None = None,
     credit: str = "",
@@ -47,24 +50,39 @@ def train_scenes(
 ) -> SceneClassifier:
     """Train on a folder with a subfolder per class, or on a recording and a `labels` table of start, end, label.
 
+    `others` is a folder of counter-examples: photographs of anything else, instead of the shipped model's summary.
     `network` is the folder of DINOv2 for the learned encoding, and `credit` is stored as the data's origin.
     """
     recipe, report = recipe or Recipe(), progress or (lambda *_: None)
     import_extra("sklearn", "scenes")
     with open_labelled(Path(source), None if labels is None else Path(labels), options) as labelled:
         classes = labelled.classes
+        _check_counts(classes, labelled.examples, "")
         examples, images = _read(labelled, report)
+    _check_counts(classes, examples, "usable ")
     folds = folds_of(examples)
     targets = np.array([classes.index(example.label) for example in examples])
+    aspect = np.quantile([image.shape[1] / image.shape[0] for image in images], _NARROWER_SHARE)
+    counter_examples = [] if others is None else _read_others(Path(others), report)
     report("Fitting the encoding", 0, None)
     loaded = Network.load(network) if recipe.encoding == "learned" else None
-    arrays = {"network": np.array(loaded.fingerprint)} if loaded else fit_encoder(images, recipe)
+    background = None
+    if loaded:
+        arrays = {"network": np.array(loaded.fingerprint)}
+    elif others is None and (shipped := shipped_encoder(recipe)):
+        arrays, background = shipped
+    else:
+        arrays = fit_encoder(images, recipe)
+    images, targets = images + counter_examples, np.append(targets, np.full(len(counter_examples), NO_CLASS))
     if recipe.augment:
-        folds = [Fold(np.concatenate((fitted, fitted + len(images))), held_out) for fitted, held_out in folds]
-        images, targets = images + [_varied(image) for image in images], np.tile(targets, 2)
+        images, targets, folds = _augmented(images, targets, folds, recipe.seed)
     vectors = _encode(encoder_for(recipe, arrays, loaded), images, recipe, report)
+    if background is not None:
+        vectors = np.concatenate((vectors, background.astype(vectors.dtype)))
+        targets = np.append(targets, np.full(len(background), NO_CLASS))
     report("Fitting the classifier", 0, None)
-    machine, accuracy = fit_machine(vectors, targets, folds, recipe)
+    machine, accuracy = fit_machine(vectors, targets, folds, recipe, with_background=others is not None)
+    arrays |= machine | {"aspect": np.asarray(aspect, np.float32)}
     origin = {
         "source": Path(source).resolve().name,
         "credit": credit,
@@ -72,7 +90,7 @@ def train_scenes(
         "skipped": len(_thinned(labelled.examples)) - len(examples),
         "accuracy": round(accuracy, 4),
     }
-    return SceneClassifier(classes, recipe, arrays | machine, origin, loaded)
+    return SceneClassifier(classes, recipe, arrays, origin, loaded)
 
 
 def folds_of(examples: Sequence[Example]) -> list[Fold]:
@@ -99,7 +117,6 @@ def folds_of(examples: Sequence[Example]) -> list[Fold]:
 
 
 def _read(labelled: Labelled, report: Progress) -> tuple[list[Example], list[np.ndarray]]:
-    _check_counts(labelled.classes, labelled.examples, "")
     chosen = _thinned(labelled.examples)
     if len(chosen) < len(labelled.examples):
         logger.info("training on an even sample of %d of the %d images", len(chosen), len(labelled.examples))
@@ -113,8 +130,14 @@ def _read(labelled: Labelled, report: Progress) -> tuple[list[Example], list[np.
             images.append(grey)
     if blank:
         logger.warning("skipped %d images that are blank, noise or under 32 pixels a side", blank)
-    _check_counts(labelled.classes, examples, "usable ")
     return examples, images
+
+
+def _read_others(folder: Path, report: Progress) -> list[np.ndarray]:
+    images = _read(open_unlabelled(folder), report)[1]
+    if len(images) < MIN_IMAGES:
+        raise ModelError(f"too few counter-examples: {folder} has {len(images)} usable images, and needs {MIN_IMAGES}")
+    return images
 
 
 def _check_counts(classes: Sequence[str], examples: Iterable[Example], kind: str) -> None:
@@ -137,9 +160,17 @@ def _thinned(examples: Sequence[Example]) -> list[Example]:
     return sorted(kept)
 
 
-def _varied(image: np.ndarray) -> np.ndarray:
-    """Mirrored and smaller. Shrinking wipes out the JPEG blocks by which a class's source could be told."""
-    return cv2.resize(cv2.flip(image, 1), None, fx=_SHRINK, fy=_SHRINK, interpolation=cv2.INTER_AREA)
+def _augmented(
+    images: list[np.ndarray], targets: np.ndarray, folds: Sequence[Fold], seed: int
+) -> tuple[list[np.ndarray], np.ndarray, list[Fold]]:
+    """With copies as other cameras would take them. A held-out image's copies are neither fitted nor tested on."""
+    random, copies = np.random.default_rng(seed), min(max(2 * MAX_IMAGES // len(images) - 1, 1), _MOST_COPIES)
+    starts = len(images) * np.arange(copies + 1)[:, None]
+    return (
+        images + [through_another_camera(image, random) for image in images * copies],
+        np.tile(targets, copies + 1),
+        [Fold((starts + fitted).ravel(), held_out) for fitted, held_out in folds],
+    )
 
 
 def _encode(encoder: Encoder, images: Sequence[np.ndarray], recipe: Recipe, report: Progress) -> np.ndarray:

@@ -8,7 +8,9 @@ import numpy as np
 
 from loopclosure.encoding import idf
 from loopclosure.errors import ModelError, import_extra
+from loopclosure.scenes.classifier import DEFAULT_FILE
 from loopclosure.scenes.encoders import WordEncoder, texture_of
+from loopclosure.scenes.model_file import read_model
 from loopclosure.scenes.patches import group_count, with_context
 from loopclosure.scenes.recipe import Recipe
 from loopclosure.vocabulary.kmeans import kmeans, nearest_centres
@@ -22,6 +24,18 @@ _MIXTURE_STEPS = 20
 # Added to every variance, as a share of the mean one, so that no Gaussian collapses onto blank patches.
 _VARIANCE_FLOOR = 0.003
 _TEXTURE_SHARE = 0.15
+_MIXTURE_ARRAYS = "axes", "mixture_weights", "mixture_means", "mixture_variances"
+
+
+def shipped_encoder(recipe: Recipe) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
+    """The shipped model's encoder and background, if it is of this recipe.
+
+    An encoder fitted to one site has nothing to tell the rest of the world by: any view falls among its few Gaussians.
+    """
+    header, arrays = read_model(DEFAULT_FILE)
+    if any(header["recipe"][name] != getattr(recipe, name) for name in ("encoding", "features", "words")):
+        return None
+    return {name: arrays[name] for name in (*_MIXTURE_ARRAYS, "texture_mean", "texture_scale")}, arrays["background"]
 
 
 def fit_encoder(images: Sequence[np.ndarray], recipe: Recipe) -> dict[str, np.ndarray]:
@@ -35,8 +49,7 @@ def fit_encoder(images: Sequence[np.ndarray], recipe: Recipe) -> dict[str, np.nd
             arrays["idf"] = idf(np.count_nonzero(histograms, axis=0), len(histograms) + 1)
         return arrays
     fits = [_fit_mixture(descriptors, context, recipe) for descriptors, context in groups]
-    names = "axes", "mixture_weights", "mixture_means", "mixture_variances"
-    arrays = {name: np.array(parts, np.float32) for name, parts in zip(names, zip(*fits, strict=True), strict=True)}
+    arrays = {name: np.array([fit[index] for fit in fits], np.float32) for index, name in enumerate(_MIXTURE_ARRAYS)}
     if recipe.features == "dense":
         textures = np.array([texture_of(image) for image in images])
         mean, deviation = textures.mean(axis=0), textures.std(axis=0) + np.float32(1e-3)

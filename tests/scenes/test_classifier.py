@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from loopclosure import LoopClosureError, SceneClassifier
+from loopclosure import LoopClosureError, SceneClassifier, synthetic
 from loopclosure.errors import ModelError
 from loopclosure.evaluation.scenes import evaluate_scenes
 from loopclosure.scenes import Recipe, model_file
@@ -29,7 +29,7 @@ def labels_of(model, seeds=range(100, 104)):
 @pytest.fixture(scope="module")
 def model_path(class_folder, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "shapes.npz"
-    assert run_cli("scene", "train", class_folder, "--out", path, "--words", 2, "--augment") == 0
+    assert run_cli("scene", "train", class_folder, "--out", path, "--words", 2) == 0
     return path
 
 
@@ -70,6 +70,29 @@ def test_the_shipped_model_names_no_blank_or_pattern():
     images = [x * 0 + 255, noise, noise[:1, :1], noise[:40], x * 255 // 320, (x // 32 + y // 32) % 2 * 255]
     assert {model.label(image.astype(np.uint8)).label for image in images} == {"unknown"}
     assert len(model.classes) == 15 and "Lazebnik" in model.origin["credit"] and DEFAULT_FILE.stat().st_size < 4e6
+
+
+def test_a_model_of_one_site_does_not_name_the_rest_of_the_world(class_folder):
+    model = train_scenes(class_folder)
+    assert labels_of(model) == list(np.repeat(CLASSES, 4))
+    walk = synthetic.two_laps()
+    assert {model.label(walk.image(index)).label for index in range(0, 80, 10)} == {"unknown"}
+
+
+def test_counter_examples_are_unknown_and_no_class(class_folder, tmp_path, capsys):
+    others, path = write_classes(tmp_path / "others", range(6), ["text"]), tmp_path / "model"
+    assert run_cli("scene", "train", class_folder, "--out", path, "--others", others, "--augment", *QUICK) == 0
+    model = SceneClassifier.load(path)
+    assert model.classes == tuple(CLASSES) and labels_of(model) == list(np.repeat(CLASSES, 4))
+    assert model.label(picture("text", 50)).probabilities["unknown"] > 0.9
+    (tmp_path / "empty").mkdir()
+    assert run_cli("scene", "train", class_folder, "--out", tmp_path / "b", "--others", tmp_path / "empty") == 1
+    assert "too few counter-examples" in capsys.readouterr().err
+
+
+def test_of_a_very_wide_image_the_middle_is_judged(model_path):
+    model, middle, side = SceneClassifier.load(model_path), picture("discs", 300), picture("lines", 300)
+    assert model.label(np.hstack((side, middle, side))) == model.label(middle)
 
 
 def test_colour_and_size_do_not_change_the_label(model_path):
@@ -181,7 +204,7 @@ def test_a_model_whose_parts_do_not_fit_is_refused(model_path, tmp_path):
 
 def test_newer_foreign_pickled_and_huge_files_are_refused(model_path, tmp_path, monkeypatch):
     header, arrays = model_file.read_model(model_path)
-    model_file.write_model(tmp_path / "newer", header | {"version": 2}, arrays)
+    model_file.write_model(tmp_path / "newer", header | {"version": model_file.VERSION + 1}, arrays)
     np.savez(tmp_path / "foreign.npz", weights=np.ones(3))
     pickled = shutil.copy(model_path, tmp_path / "pickled")
     with zipfile.ZipFile(pickled, "a") as archive, archive.open("extra.npy", "w") as member:

@@ -62,7 +62,7 @@ def test_places_built_step_by_step_equal_restored_ones_and_outlive_removal(runs,
         places.add(key, key - 1 if key else None, record(label))
         for loop in (loop for loop in loops if loop[0] == key):
             places.join(*loop)
-        assert places.of(key).label in "ab"
+        assert places.of(key).label in ("a", "b", "unknown")
     assert places.members() == walked(labels, loops, longest=12).members()
     kept = set(range(len(labels)))
     for key in random.sample(sorted(kept), len(kept) // 2):

@@ -54,7 +54,7 @@ def test_tables_as_people_type_them_give_the_same_labels(text, recording, tmp_pa
         ("0,1,Hall\n2,3,hall", "also written 'Hall'"),
         ("0,1,a\n2,3,", "label is empty"),
         ("50,60,a", "ends at second 11.5"),
-        ("n/a,1,a\n2,3,b", "neither a header nor"),
+        ("n/a,1,a\n2,3,b", "line 2: expected a plain number"),
         ("0:10,0:20,a", "plain number"),
     ],
 )

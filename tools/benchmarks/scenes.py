@@ -92,9 +92,9 @@ def rows_of(recipe: Recipe, train: Images, test: Images) -> Iterator[str]:
     for kernel in ("linear", "intersection", "chi2") if recipe.encoding in HISTOGRAMS else ("linear",):
         variant = replace(recipe, kernel=kernel)
         fitted, validated = fit_machine(vectors, train.targets, folds_of(train.examples), variant)
-        answers = map(Machine(kernel, fitted).probabilities, tests)
+        answers = map(Machine(kernel, len(train.classes), fitted).probabilities, tests)
         accuracy = np.mean([shares.argmax() if strange <= 0.5 else -1 for shares, strange in answers] == test.targets)
-        model = SceneClassifier(train.classes, variant, arrays | fitted, {}, network)
+        model = SceneClassifier(train.classes, variant, arrays | fitted | {"aspect": np.array(0)}, {}, network)
         yield f"{100 * accuracy:.1f} ({100 * validated:.1f}), {milliseconds([model.label], test.grey[::30])[0]:.1f} ms"
 
 

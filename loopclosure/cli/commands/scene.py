@@ -31,6 +31,10 @@ def train(
     source: Classes,
     file: Annotated[Path, typer.Option("--out", help="The model to write.")],
     labels: Labels = None,
+    others: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Photographs of anything else.", show_default="the shipped summary"),
+    ] = None,
     encoding: Annotated[str, typer.Option(help="histogram, tfidf, pyramid, vlad, fisher or learned.")] = "fisher",
     features: Annotated[str, typer.Option(help="dense (RootSIFT), sift (at keypoints) or orb.")] = "dense",
     kernel: Annotated[
@@ -38,7 +42,7 @@ def train(
     ] = "",
     words: Annotated[int, typer.Option(help="Words or Gaussians.", show_default="400 for histograms, else 64")] = 0,
     cost: Annotated[float | None, typer.Option(help="The SVM's C.", show_default="10; 3 if learned")] = None,
-    augment: Annotated[bool, typer.Option("--augment", help="Also train on smaller mirror images.")] = False,
+    augment: Annotated[bool, typer.Option("--augment", help="Also train on what other cameras would see.")] = False,
     seed: Annotated[int, typer.Option(help="Seeds the sampling and the clustering.")] = 0,
     credit: Annotated[str, typer.Option(help="Who made the images; stored in the model.")] = "",
     network: Network = None,
@@ -51,10 +55,17 @@ def train(
     from loopclosure.training.scenes import train_scenes
 
     recipe, options = Recipe(encoding, features, kernel, words, cost, augment, seed), _source_options(topic, times)
-    _check_free(file, overwrite, source, options, labels, network)
+    _check_free(file, overwrite, source, options, labels, network, *(others.rglob("*") if others else ()))
     with stage_progress() as progress:
         model = train_scenes(
-            source, recipe, labels=labels, options=options, network=network, credit=credit, progress=progress
+            source,
+            recipe,
+            labels=labels,
+            others=others,
+            options=options,
+            network=network,
+            credit=credit,
+            progress=progress,
         )
     model.save(file)
     images, skipped = sum(model.origin["images"].values()), model.origin["skipped"]

@@ -58,6 +58,15 @@ class Odometry {
     const bool found = cv::solvePnPRansac(before, now, cv::Matx33d::eye(), cv::noArray(), turn, shift, false, 500,
                                           float(inlier_pixels / intrinsics_(0, 0)), 0.99, inliers);
     if (!found || inliers.size() < least_inliers) return false;
+    // RANSAC's own last fit can put a flat scene behind the camera, so fit its inliers again, from standing still.
+    for (std::size_t i = 0; i < inliers.size(); ++i) {
+      before[i] = before[inliers[i]];
+      now[i] = now[inliers[i]];
+    }
+    before.resize(inliers.size());
+    now.resize(inliers.size());
+    turn = shift = cv::Vec3d();
+    cv::solvePnP(before, now, cv::Matx33d::eye(), cv::noArray(), turn, shift, true);
     pose_ = pose_ * cv::Affine3d(turn, shift).inv();
     return true;
   }

@@ -56,7 +56,8 @@ void run(const fs::path& recording, const fs::path& out, const std::vector<doubl
   if (images.size() != depths.size()) throw std::runtime_error("each image needs one depth image");
   std::ifstream times(recording / "times.txt");
   fs::create_directories(out);
-  auto loops = create(out / "loops.csv"), raw = create(out / "odometry.txt"), corrected = create(out / "trajectory.txt");
+  auto loops = create(out / "loops.csv");
+  auto raw = create(out / "odometry.txt"), corrected = create(out / "trajectory.txt");
   loops << "query,match,inliers,pose_kind\n";
   const auto write_loops = [&](const std::vector<loopclosure::Loop>& found) {
     for (const loopclosure::Loop& loop : found) {
@@ -76,7 +77,8 @@ void run(const fs::path& recording, const fs::path& out, const std::vector<doubl
 
   Odometry odometry(camera);
   for (std::size_t i = 0; i < images.size(); ++i) {
-    const cv::Mat image = read_image(images[i], cv::IMREAD_GRAYSCALE), depth = read_image(depths[i], cv::IMREAD_ANYDEPTH);
+    const cv::Mat image = read_image(images[i], cv::IMREAD_GRAYSCALE);
+    const cv::Mat depth = read_image(depths[i], cv::IMREAD_ANYDEPTH);
     if (depth.type() != CV_16U || depth.size() != image.size()) {
       throw std::runtime_error(depths[i] + " must have 16 bits, and the size of its image");
     }

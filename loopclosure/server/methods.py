@@ -16,7 +16,7 @@ from loopclosure.worker import Parameters, parameters_of
 
 _AS_THEY_ARE = (
     *("add", "query", "localize", "flush", "remove", "extract", "features"),
-    *("optimise", "trajectory", "name_place", "find_place"),
+    *("optimise", "trajectory", "name_place", "find_place", "backup"),
 )
 _FOLLOWING_ODOMETRY = ("add", "localize")
 _FEATURES = inspect.signature(Features).parameters

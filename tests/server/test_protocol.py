@@ -5,15 +5,16 @@ import random
 import struct
 import threading
 import tracemalloc
+from functools import wraps
 
 import msgpack
 import numpy as np
 import pytest
 
-from loopclosure import LoopDetector
+from loopclosure import BackgroundDetector, Features, LoopDetector
 from loopclosure.server.channel import MAX_MESSAGE_BYTES, Channel
 from loopclosure.server.requests import serve
-from tests.server.wire import array, assert_same, body, framed, message, read_all, replies_to
+from tests.server.wire import array, assert_same, body, framed, message, offered_by, read_all, replies_to
 
 STATUS = message("status", 99)
 REVISIT = [*range(0, 24, 2), *range(40, 76, 4), *range(78, 96, 2)]
@@ -52,6 +53,7 @@ def test_every_reply_equals_the_python_result(laps, lap_images):
         ("query", {"frame": lap_images[7], "near": odometry[7][:3, 3], "radius": 3}),
         ("localize", {"frame": lap_images[5], "covisible": np.array([20])}),
         ("extract", {"image": np.dstack([lap_images[0]] * 3), "mask": lap_images[0] > 90}),
+        ("find_place", {"name": "dock"}),
         ("features", {"id": 2}),
         ("trajectory", {}),
     ]
@@ -98,6 +100,23 @@ def test_a_reset_outlives_a_refused_keyframe():
     ]
     origins = [reply["result"]["origin"] for reply in replies_to(LoopDetector(), *messages) if "result" in reply]
     assert origins == [0, 1, 1]
+
+
+def test_after_a_lost_keyframe_the_covariance_of_part_of_the_step_is_left_out(monkeypatch):
+    detector, given = LoopDetector(), []
+
+    @wraps(add := detector.add)
+    def noting(*arguments, **keywords):
+        given.append("odometry_covariance" in keywords)
+        return add(*arguments, **keywords)
+
+    monkeypatch.setattr(detector, "add", noting)
+    steps = [{"id": id, "odometry": shifted(n), "odometry_covariance": np.eye(6)} for n, id in enumerate((0, 0, 1, 2))]
+    replies_to(detector, *(message("add", frame=features(), **step) for step in steps))
+    with BackgroundDetector(detector, on_error=lambda error: None) as worker:
+        for step in steps:
+            worker.submit(Features(**features()), **(step | {"id": step["id"] + 10}))
+    assert given == [True, True, False, True] * 2
 
 
 def image(**changes):
@@ -229,6 +248,7 @@ def valid_calls():
         **dict.fromkeys(("features", "remove"), {"id": 0}),  # noqa: RUF024
         "extract": {"image": np.zeros((4, 4), np.uint8)},
         "name_place": {"name": "dock", "ids": [0]},
+        "find_place": {"name": "dock"},
         "set_poses": {"ids": [0], "poses": np.eye(4)[None]},
     }
 
@@ -246,10 +266,8 @@ def test_seeded_mutations_of_the_bytes_each_get_one_clear_reply(laps):
     assert_only_clear_errors(laps.camera, [mutated(chance.choice(valid), chance) for _ in range(6000)])
 
 
-def test_odd_values_for_every_argument_each_get_one_clear_reply(laps):
-    outgoing = io.BytesIO()
-    serve(LoopDetector(), Channel(io.BytesIO(), outgoing))
-    offered = read_all(outgoing.getvalue())[0]["methods"]
+def test_odd_values_for_every_argument_each_get_one_clear_reply(laps, detector):
+    offered = offered_by(detector)
     bodies = [
         body(name, **(arguments | {argument: value}))
         for name, arguments in valid_calls().items()

@@ -44,13 +44,21 @@ def read_all(data):
 
 
 def replies_to(detector, *messages):
-    """From a server in this process, without its greeting."""
+    return exchange(detector, messages)[1:]
+
+
+def offered_by(detector):
+    return exchange(detector, [])[0]["methods"]
+
+
+def exchange(detector, messages):
+    """With a server in this process."""
     from loopclosure.server.channel import Channel
     from loopclosure.server.requests import serve
 
     outgoing = io.BytesIO()
     serve(detector, Channel(io.BytesIO(b"".join(messages)), outgoing))
-    return read_all(outgoing.getvalue())[1:]
+    return read_all(outgoing.getvalue())
 
 
 def start(*flags, **options):

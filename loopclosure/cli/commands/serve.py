@@ -1,7 +1,6 @@
 """`loopclosure serve`."""
 
 import os
-import signal
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -50,9 +49,6 @@ def serve(
     from loopclosure.detector import LoopDetector
     from loopclosure.server import channel, requests
 
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), signal.default_int_handler)
     # The map closes first, so a client that sees the stream end can open it at once.
     with suppress(KeyboardInterrupt), ExitStack() as streams, ExitStack() as maps, ExitStack() as waiting:
         if socket is None:

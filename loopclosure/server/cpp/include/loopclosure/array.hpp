@@ -193,6 +193,15 @@ struct Table : std::vector<Row> {
   }
 };
 
+struct Numbers : std::vector<double> {
+  template <class Packer>
+  void msgpack_pack(Packer& packer) const {
+    Array::view(data(), {size()}).msgpack_pack(packer);
+  }
+
+  void msgpack_unpack(const msgpack::object& object) { vector::operator=(object.as<Array>().values<double>()); }
+};
+
 using Poses = Table<Pose, 4, 4>;
 using Pixels = Table<std::array<float, 2>, 2>;
 using IndexPairs = Table<std::array<std::int32_t, 2>, 2>;

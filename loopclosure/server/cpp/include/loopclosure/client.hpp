@@ -46,6 +46,7 @@ class Client {
     } catch (const Error& error) {
       if (error.type != "ConnectionError") detail::Inbox::complain("cannot close the map", error);
     }
+    wait();  // A callback may be the one that is closing.
   }
 
   // Queue a copy of the keyframe for `add`, or on a read-only map for `localize`. False if the queue is full.
@@ -136,13 +137,7 @@ class Client {
   // Finish what was submitted, close the map, and return the loops that were still held. `poll` keeps working.
   std::vector<Loop> close() {
     if (closed_.exchange(true)) return {};
-    std::vector<Loop> loops;
-    try {
-      loops = as<std::vector<Loop>>(call("close"));
-    } catch (const Error&) {
-      wait();
-      throw;
-    }
+    auto loops = as<std::vector<Loop>>(call("close"));
     wait();
     return loops;
   }

@@ -89,7 +89,7 @@ class Exchange {
         const int theirs = field(**greeting, "protocol").as<int>();
         refusal = error_in(**greeting);
         if (theirs != protocol) {
-          refusal.emplace("ProtocolError", "the server speaks protocol " + std::to_string(theirs) + ", and this client " +
+          refusal.emplace("ProtocolError", "the server speaks protocol " + std::to_string(theirs) + ", and not " +
                                                std::to_string(protocol) + ": build with the server's own headers");
         } else if (!refusal) {
           max_message_bytes_ = field(**greeting, "max_message_bytes").as<std::uint32_t>();

@@ -7,9 +7,12 @@
 
 namespace loopclosure {
 
+template <class T>
+inline constexpr bool is_opencv_matrix = std::is_base_of_v<cv::Mat, T> || std::is_same_v<cv::MatExpr, T>;
+
 // Shares the pixels, as a cv::Mat's copy does. An empty one is "not given".
 template <class Mat>
-struct Adapter<Array, Mat, std::enable_if_t<std::is_base_of_v<cv::Mat, Mat>>> {
+struct Adapter<Array, Mat, std::enable_if_t<is_opencv_matrix<Mat>>> {
   static Array convert(const cv::Mat& mat) {
     if (mat.empty()) return {};
     if (mat.dims > 2) throw Error("InputError", "a cv::Mat must have two dimensions");
@@ -33,7 +36,7 @@ struct Adapter<Array, Mat, std::enable_if_t<std::is_base_of_v<cv::Mat, Mat>>> {
 
 // A float or double cv::Mat of that size, as ORB-SLAM2 keeps its poses.
 template <std::size_t Rows, std::size_t Columns, class Mat>
-struct Adapter<Matrix<Rows, Columns>, Mat, std::enable_if_t<std::is_base_of_v<cv::Mat, Mat>>> {
+struct Adapter<Matrix<Rows, Columns>, Mat, std::enable_if_t<is_opencv_matrix<Mat>>> {
   static Matrix<Rows, Columns> convert(const cv::Mat& mat) {
     if (mat.size() != cv::Size(Columns, Rows) || mat.channels() != 1) {
       throw Error("InputError", "a cv::Mat is not " + std::to_string(Rows) + "x" + std::to_string(Columns));

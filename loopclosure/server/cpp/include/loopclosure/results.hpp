@@ -95,8 +95,9 @@ struct Trajectory {
   std::vector<std::int64_t> ids;
   std::vector<std::optional<std::int64_t>> stamps_ns;
   Poses poses, odometry;
+  Numbers scales;  // From each keyframe's own units to the map's; 1 unless the odometry is monocular.
 
-  MSGPACK_DEFINE_MAP(ids, stamps_ns, poses, odometry)
+  MSGPACK_DEFINE_MAP(ids, stamps_ns, poses, odometry, scales)
 };
 
 // A fault in the set-up or the odometry. `message` says what was measured, and which setting mends it.

@@ -30,7 +30,6 @@ _UNMEASURED_LENGTH_SHARE = 0.015  # Without depth, the images do not show how lo
 _STEPS_ALIKE = (
     8  # An optimiser takes steps for independent, so a bias in rotation counts as noise over so many of them.
 )
-_PROVEN_SIGMAS = 3.0
 _LEAST_MOTION = 1e-3
 _LEVEL_VARIANCE = 1e-6  # Per radian of motion. Gravity holds the tilt, so its errors do not add up.
 _NOISE_GRID = np.geomspace(1e-7, 1.0, 29)
@@ -51,7 +50,7 @@ class StepErrors(NamedTuple):
 
 
 class DriftModel(NamedTuple):
-    """`spread` is a square root of the biases' second moment, and `bias` is what is proven of them.
+    """`spread` is a square root of the biases' second moment.
 
     `noise` is None until it is measured. It is then three variances per radian of motion: of translation and of
     height, both as a share of the scene's `distance`, and of rotation.
@@ -59,7 +58,6 @@ class DriftModel(NamedTuple):
 
     spread: np.ndarray
     up: np.ndarray | None = None
-    bias: np.ndarray = np.zeros(BIASES)
     noise: tuple[float, float, float] | None = None
     distance: float = 1.0
     has_lengths: bool = False
@@ -76,8 +74,9 @@ class DriftModel(NamedTuple):
         upright = None if self.up is None else np.outer(self.up @ orientation, self.up @ orientation)
         if upright is not None:
             effects[3:] = upright @ effects[3:]
+        drift = effects @ self.spread
         if self.noise is None:
-            return nominal_covariance(length, turn), effects @ self.spread
+            return nominal_covariance(length, turn), drift
         motion, (across, height, turning) = length / self.distance + turn + _LEAST_MOTION, self.noise
         covariance = isotropic(math.sqrt(across * motion) * self.distance, math.sqrt(turning * motion))
         if upright is not None:
@@ -85,9 +84,8 @@ class DriftModel(NamedTuple):
             covariance[3:, 3:] -= max(turning - _LEVEL_VARIANCE, 0.0) * motion * (np.eye(3) - upright)
         if not self.has_lengths:
             covariance[:3, :3] += _UNMEASURED_LENGTH_SHARE**2 * np.outer(twist[:3], twist[:3])
-        biased = effects[3:] @ self.bias
-        covariance[3:, 3:] += _STEPS_ALIKE * (biased @ biased) * (np.eye(3) if upright is None else upright)
-        return covariance, effects @ self.spread
+        covariance[3:, 3:] += _STEPS_ALIKE * drift[3:] @ drift[3:].T
+        return covariance, drift
 
     def fitted(self, steps: StepErrors, bounds: OdometryConfig) -> DriftModel:
         twists, distance, prior = steps.twists, steps.distance, _prior_sigmas(bounds)
@@ -103,10 +101,7 @@ class DriftModel(NamedTuple):
         # The symmetric root changes smoothly from one fit to the next, so that the steps' drifts can be summed.
         values, axes = np.linalg.eigh((np.outer(bias, bias) + covariance + np.diag(least**2)) / np.outer(prior, prior))
         spread = prior[:, None] * (axes * np.sqrt(np.maximum(values, 0.0))) @ axes.T
-        variances, axes = np.linalg.eigh(covariance / np.outer(prior, prior))
-        parts = bias / prior @ axes
-        proven = prior * (axes @ (parts * (parts**2 > _PROVEN_SIGMAS**2 * variances)))
-        return DriftModel(spread, self.up, proven, noise, distance, steps.has_lengths)
+        return DriftModel(spread, self.up, noise, distance, steps.has_lengths)
 
     def _noise(self, steps: StepErrors, residuals: np.ndarray, motion: np.ndarray) -> tuple[float, float, float]:
         shifts, shift_covariances = residuals[:, :3] / steps.distance, steps.covariances[:, :3, :3] / steps.distance**2

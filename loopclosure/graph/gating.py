@@ -19,6 +19,7 @@ _CHI_SQUARED, _HEIGHT_SIGMAS = 27.9, 4.5  # Six degrees of freedom at 99.99%.
 # A mount or a time stamp that is slightly off moves both ends of a route, however short it is.
 _SLACK_SCENE_SHARE, _SLACK_RADIANS = 0.015, math.radians(0.7)
 _UNLINEAR_SHARE = 0.25  # Of the product of the errors in heading and position, which a covariance leaves out.
+_RADIUS_SHARE = 0.2
 _RUN = 3  # Keyframes.
 _REMEMBERED = 32
 _SHORTCUT_SCENES = 3.0  # A loop is kept for routes if the route was longer than so many of the scene's distances.
@@ -59,7 +60,8 @@ class RouteGate(NamedTuple):
             return Verdict(Reason.AMBIGUOUS, (unresolved,)) if twins else Verdict(Reason.ACCEPTED)
         if loop.relative is None:
             return Verdict(Reason.ACCEPTED)
-        error, covariance = twist_between(route.relative.pose, loop.relative.pose), _covariance(loop, route)
+        error = twist_between(route.relative.pose, loop.relative.pose)
+        covariance = _covariance(loop, route, math.hypot(*error[3:]))
         squared = chi_squared(error, covariance)
         checks: tuple[Check, ...] = (Check("chi-squared to spare", _CHI_SQUARED - squared, 0.0),)
         if up is not None:
@@ -128,14 +130,15 @@ class RouteGate(NamedTuple):
         return [key for key in self.view_breaks if any(first <= key <= last for first, last in spans)]
 
 
-def _covariance(loop: LoopConstraint, route: Route) -> np.ndarray:
+def _covariance(loop: LoopConstraint, route: Route, turn: float) -> np.ndarray:
+    """`turn` is the angle between the two. A loop without a pose explains it by an orbit of a rough radius."""
     assert loop.relative is not None
-    along = route.relative.covariance
+    along, orbit = route.relative.covariance, 0.0 if loop.strength else _RADIUS_SHARE * turn * loop.distance
     unlinear = _UNLINEAR_SHARE * math.sqrt(max(along[:3, :3].trace() * along[3:, 3:].trace(), 0.0))
     return (
         along
         + loop.relative.covariance
-        + isotropic(math.hypot(_SLACK_SCENE_SHARE * loop.distance, unlinear), _SLACK_RADIANS)
+        + isotropic(math.hypot(_SLACK_SCENE_SHARE * loop.distance, unlinear, orbit), _SLACK_RADIANS)
     )
 
 

@@ -29,10 +29,11 @@ class Shortcut(NamedTuple):
     earlier: Node
     later: Node
     relative: UncertainPose
+    overrules: bool = False  # Whatever else joins the two.
 
     @property
     def length(self) -> float:
-        return _PATH_PER_SIGMA * math.sqrt(self.relative.covariance[:3, :3].trace())
+        return 0.0 if self.overrules else _PATH_PER_SIGMA * math.sqrt(self.relative.covariance[:3, :3].trace())
 
 
 class Route(NamedTuple):
@@ -75,11 +76,10 @@ class RouteMap:
         return RouteMap((*self.shortcuts, shortcut), np.concatenate([self._rows, _rows_of([shortcut])]))
 
     def split(self, segment: int, key: int) -> RouteMap:
-        """With the keyframes of a segment from `key` on as one of their own, and no bridge that ends at `key`."""
+        """With the keyframes of a segment from `key` on as one of their own."""
         return RouteMap(
-            Shortcut(moved(earlier, segment, key), moved(later, segment, key), relative)
-            for earlier, later, relative in self.shortcuts
-            if later.key != key
+            each._replace(earlier=moved(each.earlier, segment, key), later=moved(each.later, segment, key))
+            for each in self.shortcuts
         )
 
     def route(self, match: Node, query: Node) -> Route | None:
@@ -102,7 +102,7 @@ class RouteMap:
         legs = []
         while (following := int(previous[at])) >= 0:
             if following == at ^ 1:
-                _, later, relative = shortcut = self.shortcuts[at // 2]
+                _, later, relative, _ = shortcut = self.shortcuts[at // 2]
                 crossing = Route(relative.inverted() if at % 2 else relative, shortcut.length, ((later.key,) * 2,))
                 legs += [along(start, self._node(at)), crossing]
                 start = self._node(following)

@@ -8,7 +8,7 @@ from loopclosure.camera.pose_algebra import turn_between
 from loopclosure.camera.rigid import inverse, quaternion_of
 from loopclosure.results import Diagnosis
 
-_UNUSED = "Until then it refuses no loop, and no loop corrects it."
+_UNUSED = "Until then it refuses no loop, and loop poses do not correct it."
 _RESET = "Pass odometry_reset=True where you know of it."
 _KNOWN_AXES = {
     "x forward, y left and z up, as a robot's or a lidar's": np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]),

@@ -212,7 +212,7 @@ class Follower(NamedTuple):
             return self._replace(parked=None), ()
         if flow_between(self.parked.view, view).change is not Change.STILL:
             return self, ()
-        return self._replace(parked=None), self._standing(before, node)
+        return self._replace(parked=None), tuple(each._replace(overrules=True) for each in self._standing(before, node))
 
     def _learning(self, step: ImageStep, pose: np.ndarray) -> Follower:
         if (node := self.tracker.reference and self.tracker.reference.node) is None:

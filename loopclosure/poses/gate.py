@@ -84,12 +84,8 @@ class Gate(NamedTuple):
         anchor, fix = self.anchor, self.fix
         if odometry is not None and (anchor is None or anchor.segment != odometry.segment):
             anchor = Anchor(odometry.segment, np.eye(4), odometry.segment)
-            was_stalled = any(each is not None and each.parked is not None for each in (follower, self.follower))
-            if was_stalled and bridges and self.anchor is not None:  # The images carry the pose through a stall.
-                before, _, step = bridges[0]
-                if before.odometry.segment == self.anchor.segment:
-                    pose, origin = self.anchor.place(before.odometry)
-                    anchor = Anchor.at(odometry, Placement(pose @ step.pose, origin))
+        if bridges and any(each is not None and each.parked is not None for each in (follower, self.follower)):
+            anchor = self._through_stall(bridges[0]) or anchor
         for bridge in bridges:
             fix = _across(fix, bridge)
         gate = gate._replace(follower=follower, anchor=anchor, fix=fix)
@@ -152,6 +148,13 @@ class Gate(NamedTuple):
     @property
     def _is_distrusted(self) -> bool:
         return self.follower is not None and self.follower.calibration.trust is Trust.DISAGREES
+
+    def _through_stall(self, bridge: Shortcut) -> Anchor | None:
+        """The images carry the pose while the odometry stands still."""
+        before = self.map.store.keyframe_of_view(bridge.earlier.key)
+        if before is None or before.pose is None or before.origin is None:
+            return None
+        return Anchor.at(bridge.later.odometry, Placement(before.pose @ bridge.relative.pose, before.origin))
 
     def _judged(self, closure: Closure, loop: LoopConstraint | None) -> tuple[Gate, Verdict]:
         if loop is None or closure.query.odometry is None or closure.match.odometry is None:

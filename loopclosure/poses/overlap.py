@@ -52,9 +52,9 @@ def overlap_of(query: np.ndarray, match: np.ndarray, estimate: Estimate | None) 
     scene = ahead * min(max(sizes[1] / sizes[0], 0.2), 5.0)
     shift = middles[1] / lengths[1] - rotation @ scene
     # The scene is not all at one distance, which matters the more the further apart the cameras are.
-    apart = math.hypot(*shift) + (_ORBIT_SIGMA if estimate is None else 0.0)
-    covariance = isotropic(math.hypot(_ACROSS_SIGMA, _SHIFT_SHARE * apart), 0.0) + _orbit(scene, turning)
-    covariance[:3, :3] += _ALONG_SIGMA**2 * np.outer(ahead, ahead)
+    own_shift = _SHIFT_SHARE * shift @ rotation
+    covariance = isotropic(math.hypot(_ACROSS_SIGMA, *own_shift / 2), 0.0) + _orbit(scene, turning)
+    covariance[:3, :3] += _ALONG_SIGMA**2 * np.outer(ahead, ahead) + np.outer(own_shift, own_shift)
     return Overlap(pose_of(rotation, shift), covariance)
 
 

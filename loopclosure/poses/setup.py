@@ -143,13 +143,15 @@ class SetupEstimate(NamedTuple):
         known = next((each for each in self.diagnoses if each.code == "odometry"), None)
         if known is not None:
             return known
+        if misreading := self._misreading(steps):
+            return diagnoses.wrong_odometry(agreeing_share, misreading)
         lengths = np.linalg.norm(steps.moved[:, :3, 3], axis=1)
         ratios = lengths / (np.linalg.norm(steps.seen[:, :3, 3], axis=1) * steps.distance + 1e-12)
         if np.isfinite(ratios).all():
             unranged = steps._replace(distance=np.full(len(ratios), np.nan))
             if compare(unranged, self.used).agreeing_share >= _AGREEING_SHARE:
                 return diagnoses.wrong_odometry_scale(float(np.median(ratios)))
-        return diagnoses.wrong_odometry(agreeing_share, self._misreading(steps))
+        return diagnoses.wrong_odometry(agreeing_share, None)
 
     def _misreading(self, steps: StepPair) -> str | None:
         for name, read in _MISREADINGS.items():

@@ -25,6 +25,7 @@ from loopclosure.verification.view import X, Y
 _LEAST_MATCHES = 20
 _STILL_PIXELS, _MOVED_PIXELS = 3.5, 12.0  # Of a 640 x 480 image.
 _STILL_SHARE = 0.15  # Of the features. Fewer that stay in place are a caption, or the robot's own body.
+_WHOLE_SHARE = 0.8
 _PAIRS = 96
 _SCALE_STIFFNESS = 0.02**-2
 _LEAST_PARALLAX = 4.0  # In a ray's standard deviations.
@@ -39,7 +40,7 @@ class Change(Enum):
 
 
 class Flow(NamedTuple):
-    """`pairs` are the (later, earlier) features that moved. `is_whole` says that next to none stayed."""
+    """`pairs` are the (later, earlier) features that moved. `is_whole` says that few stayed."""
 
     change: Change
     pairs: np.ndarray
@@ -53,7 +54,7 @@ def flow_between(earlier: CameraView, later: CameraView) -> Flow:
     )
     moving = pairs[moves > _STILL_PIXELS]
     if np.count_nonzero(moves > _MOVED_PIXELS) >= max(_LEAST_MATCHES, len(pairs) / 4):
-        return Flow(Change.MOVED, moving, len(moving) >= 0.9 * len(pairs))
+        return Flow(Change.MOVED, moving, len(moving) >= _WHOLE_SHARE * len(pairs))
     is_still = len(pairs) >= max(_LEAST_MATCHES, _STILL_SHARE * len(first))
     return Flow(Change.STILL if is_still else Change.LOST, moving)
 

@@ -20,7 +20,15 @@ from tools.pose_table import aligned_rmse, pose_error
 DRIFT = 2.0  # Of `Walk.odometry`: 0.23 degrees of heading a metre.
 SCALE_ERROR = 1.02
 _SAME_PLACE_METRES, _RIGHT_POSE_METRES = 3.0, 1.0
-COLUMNS = "world", "odometry", "depth", "loops between twins", "worst metric loop, m", "last pass closed, mean / least", "most that optimising adds, m"  # fmt: skip
+COLUMNS = (
+    "world",
+    "odometry",
+    "depth",
+    "loops between twins",
+    "worst metric loop, m",
+    "last pass closed, mean / least",
+    "most that optimising adds, m",
+)
 
 
 class Figures(NamedTuple):

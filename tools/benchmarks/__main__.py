@@ -10,12 +10,13 @@ All parts together take about 12 minutes, 8 GB of memory and 7 GB of temporary d
 import argparse
 from pathlib import Path
 
-from tools.benchmarks import correction, kernels, keyframe, maps, replay, scale, server, startup, video
+from tools.benchmarks import correction, kernels, keyframe, maps, poses, replay, scale, server, startup, video
 from tools.benchmarks.yardstick import Inputs, in_fresh_process, rows_on_one_thread
 from tools.score_sequences import print_row
 
 PARTS = {
     "keyframe": keyframe.rows,
+    "poses": poses.rows,
     "latency": maps.latency,
     "kernels": kernels.rows,
     "avx2": keyframe.rows_for_avx2,

@@ -27,6 +27,7 @@ _GROSS_ERROR, _LEAST_SHARE_OF_NEAR = 400.0, 0.8
 _PARALLAX_ERROR, _LEAST_PARALLAX_SHARE = 9.0, 0.3  # Of the inliers, those that no pure rotation explains.
 _LEAST_SPREAD = 0.14  # Radians, as a standard deviation: a bundle about 30 degrees wide.
 _MAX_SCALE_SIGMA = 0.1
+_SHARP_RANGE, _FIRST_PAIRS = 25.0, 64  # A distance over its standard deviation.
 _SCALE_SLACK = 0.05
 
 
@@ -151,7 +152,12 @@ def _with_distances(
     # Each side is first solved in units of its own scene's distance, so that any scale between them starts near 1.
     query_unit = (distances[0] or unit) if two_sided else unit
     problem = Problem(in_units(query, query_unit), in_units(match, unit), False, 0.0 if two_sided else FIXED)
-    fits = problem.search(orbit_starts(rotation, match))
+    fits = []
+    # Sharp distances on both sides leave a flat scene no second solution, so one start will do if it fits.
+    if two_sided and min(middle(rays[:, NEARNESS] * rays[:, CERTAINTY]) for rays in (query, match)) > _SHARP_RANGE:
+        fits = [problem.fit(problem.thinned(_FIRST_PAIRS).fit(pose_of(rotation, 0.0), 12, 1e-3).pose)]
+    if not fits or not _is_supported_by_distances(fits[0], ranged, []):
+        fits = problem.search(orbit_starts(rotation, match))
     if not passes(failed, "solutions", len(fits), 1) or not _is_supported_by_distances(fits[0], ranged, failed):
         return None
     best, *rivals = fits

@@ -78,7 +78,7 @@ class Problem:
 
     @cached_property
     def _blocks(self) -> np.ndarray:
-        return as_blocks(self.query, self.match)
+        return as_blocks(np.ascontiguousarray(self.query), np.ascontiguousarray(self.match))
 
     def fit(self, start: np.ndarray, iterations: int = _FINAL_ITERATIONS, tolerance: float = _FINAL_STEP) -> Fit:
         pose, points, count = start.copy(), np.empty((3, len(self._blocks) * LANES)), len(self.query)

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from loopclosure.jit import float_kernel, inline
+from loopclosure.jit import brief_kernel, float_kernel, inline
 
 LANES = 32
 UNKNOWNS = RESIDUAL = 7  # The residual is the column after the unknowns.
@@ -24,10 +24,15 @@ Vector = tuple[float, float, float]
 Errors = tuple[float, float, float, float, float]
 
 
+@brief_kernel
 def as_blocks(query: np.ndarray, match: np.ndarray) -> np.ndarray:
     """(blocks, 12 * LANES). The last block is filled up with repeats."""
-    padded = np.hstack([query, match]).take(np.arange(-(-len(query) // LANES) * LANES), axis=0, mode="wrap")
-    return np.ascontiguousarray(padded.reshape(-1, LANES, 12).transpose(0, 2, 1)).reshape(-1, 12 * LANES)
+    blocks = np.empty((-(-len(query) // LANES), 12 * LANES))
+    for index in range(len(blocks) * LANES):
+        block, lane, pair = blocks[index // LANES], index % LANES, index % len(query)
+        for column in range(6):
+            block[column * LANES + lane], block[(6 + column) * LANES + lane] = query[pair, column], match[pair, column]
+    return blocks
 
 
 @inline

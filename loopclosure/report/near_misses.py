@@ -10,7 +10,7 @@ from loopclosure.verification.epipolar import SAMPLE
 
 _COUNT = 12
 _MOST_EXAMINED = 100
-_LATELY = 30  # Keyframes within which the surroundings are alike anyway, so that a weak match means little.
+_LEAST_PROBABILITY = 0.02
 _BY_CHANCE = Reason.RECENT, Reason.FEW_MATCHES, Reason.FEW_INLIERS
 # Uneven, so that they do not all fall on the same spot of the laps in between.
 _SHARES_OF_THE_WAY = 0.5, 0.29, 0.81
@@ -28,7 +28,8 @@ def near_misses(table: KeyframeTable, returns_to: np.ndarray) -> list[RowPair]:
             match = table.rows[pair.match]
             is_expected = bool(returns_to[query] >= 0 and abs(returns_to[query] - match) <= SHORT_GAP)
             support = is_expected, pair.reason in BY_ODOMETRY
-            if pair.reason not in _BY_CHANCE and (any(support) or not 0 <= query - match <= _LATELY):
+            is_credible = pair.may_be_as_likely_as(_LEAST_PROBABILITY) and not table.is_lately(query, match)
+            if pair.reason not in _BY_CHANCE and (any(support) or is_credible):
                 ranked.append((support, pair.likelihood, query, match, pair))
     chosen: list[RowPair] = []
     examined: list[int] = []

@@ -102,6 +102,9 @@ class ReportedPair(NamedTuple):
     def is_loop(self) -> bool:
         return self.reason == Reason.ACCEPTED
 
+    def may_be_as_likely_as(self, probability: float) -> bool:
+        return self.probability is None or self.probability >= probability
+
     @property
     def likelihood(self) -> tuple[float, float]:
         """Orders pairs, the least likely to be one place first."""

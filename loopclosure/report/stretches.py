@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def stretches_of(table: KeyframeTable, by_pose: np.ndarray, by_loops: np.ndarray
     near_a_loop = np.convolve(has_loop, np.ones(2 * SHORT_GAP + 1))[SHORT_GAP:-SHORT_GAP] > 0
     marks = {
         Suspicion.NONE: ~has_loop,
-        Suspicion.DOUBTFUL: having(Reason.UNCONFIRMED, Reason.AMBIGUOUS),
+        Suspicion.DOUBTFUL: _on_a_route(table, having(Reason.UNCONFIRMED, Reason.AMBIGUOUS)),
         Suspicion.MISSED: (by_pose >= 0) & ~near_a_loop,
         Suspicion.GAP: by_loops >= 0,
         Suspicion.BLIND: having(Reason.FEW_FEATURES),
@@ -79,6 +79,21 @@ def stretches_of(table: KeyframeTable, by_pose: np.ndarray, by_loops: np.ndarray
                 )
             )
     return stretches
+
+
+def _on_a_route(table: KeyframeTable, undecided: np.ndarray) -> np.ndarray:
+    """Those whose likely match lies near that of a neighbour. Chance matches are scattered over the map."""
+    best = [table.pairs(query)[0] for query in np.flatnonzero(undecided).tolist() if table.own[query].pairs]
+    likely = [
+        (query, match)
+        for query, match, record in best
+        if record and match is not None and record.may_be_as_likely_as(0.5) and not table.is_lately(query, match)
+    ]
+    marked = np.zeros_like(undecided)
+    for (first, start), (second, end) in pairwise(likely):
+        if second - first <= SHORT_GAP and abs(end - start) <= 2 * SHORT_GAP:
+            marked[[first, second]] = True
+    return marked
 
 
 def _runs(rows: np.ndarray, gap: int) -> list[np.ndarray]:

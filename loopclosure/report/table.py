@@ -14,6 +14,7 @@ from loopclosure.errors import InputError
 from loopclosure.features import Features
 from loopclosure.report.records import ReportedKeyframe, ReportedPair, Spool, Thumbnail
 
+_LATELY = 30
 _UNKNOWN_POSE = np.full((4, 4), np.nan)
 
 
@@ -68,6 +69,10 @@ class KeyframeTable:
         for query, keyframe in enumerate(self.own):
             for loop in keyframe.loops:
                 yield query, self.rows[loop.match], loop
+
+    def is_lately(self, query: int, match: int) -> bool:
+        """The surroundings of a few keyframes back are alike anyway, so a weak match there means little."""
+        return 0 <= query - match <= _LATELY
 
     def thumbnail(self, row: int) -> Thumbnail | None:
         """A map holds no pictures, so earlier sessions have none."""

@@ -143,6 +143,14 @@ def test_the_next_corridor_of_a_large_building_is_no_missed_revisit(path):
     assert "none missed" in page.texts[None] and "within 1 m" in page.texts["stretches"]
 
 
+def test_only_candidates_that_follow_a_route_suggest_a_revisit(path):
+    rejected = {id: (id - 100, Reason.HELD, 9.0) for id in range(110, 120)}
+    rejected |= {id: (id * 37 % 100, Reason.HELD, 9.0) for id in range(150, 160)}
+    rejected |= {id: (id - 12, Reason.HELD, 9.0) for id in range(50, 60)}
+    page = write(path, results_with(range(180), rejected=rejected))
+    assert page.data["stretches"] == [[0, 110, "none"], [110, 120, "doubtful"], [120, 180, "none"]]
+
+
 def test_a_gap_in_a_revisit_is_not_called_new_ground(path):
     loops = {id: id - 100 for id in (*range(100, 110), *range(131, 140))}
     page = write(path, results_with(range(140), loops, {115: (15, Reason.WEAK, 2.0), 60: (2, Reason.WEAK, 9.0)}))

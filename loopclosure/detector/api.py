@@ -336,6 +336,16 @@ class LoopDetector:
             self._require_ready()
             return _trajectory(self._store.keyframes_of(self.session if session is None else int64("session", session)))
 
+    def placements(self) -> dict[tuple[int, int], Placement | None]:
+        """Every keyframe as (session, id), oldest first, with where it is. Far quicker than `graph` in a large map."""
+        with self._lock:
+            self._require_ready()
+            keyframes = list(self._store.keyframes())
+        return {
+            (each.session, each.id): None if each.pose is None else Placement(unscaled(each.pose)[0], each.origin or 0)
+            for each in keyframes
+        }
+
     def optimise(self) -> Trajectory:
         """Correct and store the poses of all sessions, and return this one's. Other threads may go on adding."""
         from loopclosure.graph.optimisation import optimised

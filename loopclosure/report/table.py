@@ -40,16 +40,16 @@ class KeyframeTable:
         self.names = [(detector.session, keyframe.position) for keyframe in own]
         met = {pair.match for keyframe in own for pair in keyframe.pairs if pair.match[0] != detector.session}
         sessions = {session for session, _ in met}
-        stored = dict(detector.graph().nodes(data=True)) if met else {}
+        stored = detector.placements() if met else {}
         earlier = [name for name in stored if name[0] in sessions] + sorted(met - stored.keys())
         self.names += sorted(earlier, key=lambda name: name[0])
         self.rows = {name: row for row, name in enumerate(self.names)}
-        nodes = [stored.get(name, {}) for name in self.names]
-        known = [poses.get(keyframe.position) for keyframe in own] + [node.get("pose") for node in nodes[len(own) :]]
+        placements = [stored.get(name) for name in self.names]
+        known = [poses.get(one.position) for one in own] + [each and each.pose for each in placements[len(own) :]]
         self.poses = np.reshape([_UNKNOWN_POSE if pose is None else pose for pose in known], (-1, 4, 4))
         self.odometry = np.reshape([_UNKNOWN_POSE if one.odometry is None else one.odometry for one in own], (-1, 4, 4))
-        self.origins = [node.get("origin") for node in nodes]
-        own_origins = Counter(node.get("origin", one.origin) for one, node in zip(own, nodes, strict=False))
+        self.origins = [each.origin if each else None for each in placements]
+        own_origins = Counter((each or one).origin for one, each in zip(own, placements, strict=False))
         del own_origins[None]
         self.origin = max(own_origins, key=own_origins.__getitem__, default=None)
 

@@ -77,7 +77,7 @@ class Database:
             self._version = format_of(self._connection, self.path)
             if self._uses_log() and not self.read_only:
                 locks.protect_log()
-            if self._uses_log() and not had_log and self._is_abandoned():
+            if self._uses_log() and not had_log:
                 logger.warning("%s was never closed and its -wal file is missing, so it may lack keyframes", self.name)
         if self.is_blank and not create:
             raise MapError(f"{self.path} is empty, and not a map")
@@ -86,10 +86,6 @@ class Database:
     def _use(self, connection: sqlite3.Connection) -> None:
         self._connection, previous = connection, self._connection
         previous.close()
-
-    def _is_abandoned(self) -> bool:
-        """A writer may have turned its log on just now."""
-        return not self.read_only or not Path(f"{self.file}-lock").exists()
 
     def _lock(self, locks: FileLocks) -> None:
         locks.hold()

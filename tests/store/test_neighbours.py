@@ -207,6 +207,12 @@ def test_a_backup_restored_over_a_killed_map_is_not_mixed_with_its_log(path, tmp
     assert stored_keys(path) == [0]
 
 
+def test_a_reader_is_warned_of_a_killed_map_without_its_log(path, caplog):
+    in_child(lambda: add(store := MapStore(path), 1) or os._exit(len(store)))
+    path.with_name("map.db-wal").unlink()
+    assert stored_keys(path) == [0] and "-wal file is missing" in caplog.text
+
+
 def test_backups_beside_a_busy_writer_are_whole_and_hold_what_was_stored(path, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "COMMITS_BETWEEN", 5)
     monkeypatch.setattr(database, "_PAGES_PER_COPY_STEP", 2)

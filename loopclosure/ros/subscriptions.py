@@ -12,6 +12,8 @@ from loopclosure.sources.video_packets import VideoStream
 
 Callback = Callable[[Any], object]
 
+_ANY_IMAGE = f"Image or CompressedImage, or another image type that can be read. For a camera, {REPUBLISH}"
+
 
 class _Wish(NamedTuple):
     name: str
@@ -75,10 +77,8 @@ class Subscriptions:
             if wish.name in streams:
                 topic, stream = streams[wish.name]
                 if stream.kind not in wish.kinds:
-                    advice = f"; {REPUBLISH}" * (IMAGE in wish.kinds)
-                    raise SourceError(
-                        f"{topic} is {published[topic].kind}, but {role} must be {' or '.join(wish.kinds)}{advice}"
-                    )
+                    needed = _ANY_IMAGE if IMAGE in wish.kinds else " or ".join(wish.kinds)
+                    raise SourceError(f"{topic} is {published[topic].kind}, but {role} must be {needed}")
                 wanted[topic].append(wish)
         for topic, (offer, served, end) in list(self._active.items()):
             # A driver may come back with another reliability, and would then never connect.

@@ -190,3 +190,28 @@ def test_the_result_depends_on_neither_the_frame_nor_earlier_results():
     assert rmse(solved(keyframes_along(far @ odometry), links), far @ poses) < 1e-3
     corrected = [each._replace(pose=poses[each.key]) for each in keyframes_along(odometry)]
     assert rmse(solved(corrected, []), odometry) < 1e-9
+
+
+def test_graphs_with_next_to_nothing_in_them():
+    true, odometry = circles()
+    assert placements([], []) == {}
+    assert np.allclose(solved(keyframes_along(odometry[:1]), []), odometry[:1])
+    assert np.allclose(solved(keyframes_along(odometry[:2], resets=[1]), [loop(true, 1, 0)]), true[:2])
+    parked = np.tile(np.eye(4), (40, 1, 1))
+    assert np.allclose(solved(keyframes_along(parked), [loop(parked, 39, 0)] * 3, up=UP, monocular=True), parked)
+
+
+def test_a_loop_that_claims_to_be_exact_is_only_very_firm():
+    true, odometry = circles()
+    links = [link._replace(covariance=np.diag([1e-3, 0, -1e-20, 0, 0, 0])) for link in second_lap(true)]
+    assert rmse(solved(keyframes_along(odometry), links), true) < 0.1
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_monocular_odometry_of_any_unit_gives_the_same_shape(unit):
+    true, odometry = circles(growth=1.01)
+    true[:, :3, 3] *= unit
+    odometry[:, :3, 3] *= unit
+    units = np.repeat([unit, 1], 3)
+    links = [link._replace(covariance=COVARIANCE * np.outer(units, units)) for link in second_lap(true, growth=1.01)]
+    assert rmse(solved(keyframes_along(odometry), links, monocular=True), true) < rmse(odometry, true) / 5

@@ -19,6 +19,7 @@ from loopclosure.graph.optimisation.similarities import (
     inverses,
 )
 
+_LEAST_VARIANCE_SHARE = 1e-14
 _MOST_ITERATIONS, _MOST_HALVINGS = 50, 12
 _LEAST_GAIN, _LEAST_GAIN_SHARE = 1e-3, 1e-4  # In squared standard deviations, and as a share of the cost.
 
@@ -35,7 +36,10 @@ class Edges(NamedTuple):
 
     @classmethod
     def measured(cls, ends: np.ndarray, poses: np.ndarray, covariances: np.ndarray) -> Edges:
-        return cls(ends, poses, np.linalg.inv(np.linalg.cholesky(covariances)))
+        # Not by Cholesky, since rounding can leave a nearly singular covariance just short of positive.
+        variances, axes = np.linalg.eigh(covariances)
+        sigmas = np.sqrt(np.maximum(np.abs(variances), _LEAST_VARIANCE_SHARE * variances[:, -1:]))
+        return cls(ends, poses, axes.swapaxes(1, 2) / sigmas[:, :, None])
 
     @classmethod
     def together(cls, parts: Sequence[Edges]) -> Edges:

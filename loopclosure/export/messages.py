@@ -95,7 +95,7 @@ def _loops(header: Any, ends: Mapping[str, Sequence[np.ndarray]], extent: float)
 
 
 def _places(header: Any, goals: Iterable[tuple[str, Any]], extent: float) -> Any:
-    markers = []
+    markers: list[Any] = []
     for id, (text, pose) in enumerate(goals):
         dot = _marker(header, "positions", id, _SPHERE, _TEXT_SHARE * extent / 4, _PLACE_COLOUR)
         label = _marker(header, "names", id, _TEXT, _TEXT_SHARE * extent, _PLACE_COLOUR)

@@ -11,6 +11,7 @@ import numpy as np
 from loopclosure.camera.pose_algebra import scaled
 from loopclosure.camera.rigid import inverse
 from loopclosure.graph.odometry import motions
+from loopclosure.results import PoseKind
 from loopclosure.store import Keyframe, Link, Odometry
 
 
@@ -43,6 +44,17 @@ def placed_by(link: Link, match: Keyframe) -> Placement | None:
     return Placement(match.pose @ scaled(link.pose, link.scale), match.origin)
 
 
+def bridges(keyframes: Sequence[Keyframe]) -> list[Link]:
+    """The steps that the images measured across breaks in the odometry. They can be wrong, as a loop can."""
+    keys = {keyframe.key for keyframe in keyframes}
+    return [
+        Link(keyframe.key, earlier, 0.0, 0, "bridge", PoseKind.METRIC, bridge.pose, bridge.covariance)
+        for keyframe in keyframes
+        if keyframe.odometry and (bridge := keyframe.odometry.bridge)
+        if (earlier := keyframe.key - bridge.keys_back) in keys
+    ]
+
+
 def joined(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> dict[int, Placement]:
     """The stored poses, with each frame moved as a whole into the oldest that odometry and loops lead to."""
     placed = {
@@ -58,12 +70,12 @@ def joined(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> dict[int, Pl
     edges += [
         (link.match, link.query, scaled(link.pose, link.scale)) for link in strongest_first if link.pose is not None
     ]
-    bridges: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
+    shifts: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
     for first, second, pose in edges:
         here, there = placed.get(first), placed.get(second)
-        if here and there and here.origin != there.origin and there.origin not in bridges[here.origin]:
-            bridge = here.pose @ pose @ np.linalg.inv(there.pose)
-            bridges[here.origin][there.origin], bridges[there.origin][here.origin] = bridge, np.linalg.inv(bridge)
+        if here and there and here.origin != there.origin and there.origin not in shifts[here.origin]:
+            shift = here.pose @ pose @ np.linalg.inv(there.pose)
+            shifts[here.origin][there.origin], shifts[there.origin][here.origin] = shift, np.linalg.inv(shift)
     frames: dict[int, Placement] = {}
     for root in origins:
         waiting = deque([(root, np.eye(4))])
@@ -71,5 +83,5 @@ def joined(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> dict[int, Pl
             origin, pose = waiting.popleft()
             if origin not in frames:
                 frames[origin] = Placement(pose, root)
-                waiting.extend((other, pose @ bridge) for other, bridge in bridges[origin].items())
+                waiting.extend((other, pose @ shift) for other, shift in shifts[origin].items())
     return {key: Placement(frames[origin].pose @ pose, frames[origin].origin) for key, (pose, origin) in placed.items()}

@@ -1,12 +1,13 @@
 """The map as a networkx graph."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import networkx as nx
 import numpy as np
 
 from loopclosure.camera.pose_algebra import unscaled
+from loopclosure.graph.anchoring import bridges
 from loopclosure.graph.odometry import motions
 from loopclosure.graph.scale import loop_scale_sigma, monocular_sessions, step_scale_sigma
 from loopclosure.store import Keyframe, Link, Session
@@ -39,15 +40,16 @@ def keyframe_graph(
     for earlier, later in pairwise(node.values()):
         if earlier[0] == later[0]:
             graph.add_edge(earlier, later, "sequence", pose=None, information=None)
-    for step in motions(keyframes):
+    steps: list[tuple] = [(link.match, link.query, link.pose, link.covariance) for link in bridges(keyframes)]
+    for earlier_key, later_key, step, covariance in chain(motions(keyframes), steps):
         graph.add_edge(
-            node[step.earlier],
-            node[step.later],
+            node[earlier_key],
+            node[later_key],
             "sequence",
-            pose=step.pose,
+            pose=step,
             scale=1.0,
-            scale_sigma=step_scale_sigma(node[step.later][0] in monocular),
-            information=np.linalg.inv(step.covariance),
+            scale_sigma=step_scale_sigma(node[later_key][0] in monocular),
+            information=np.linalg.inv(covariance),
         )
     # Where several cameras close one loop, the edge is the strongest of them.
     links = [link for link in links if link.query in node and link.match in node]

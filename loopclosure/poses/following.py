@@ -22,7 +22,7 @@ from loopclosure.poses.setup import Trust
 from loopclosure.poses.steps import Change, Flow, ImageStep, flow_between, measure_step
 from loopclosure.poses.tracking import Reference, ViewTracker
 from loopclosure.results import Diagnosis
-from loopclosure.store import Odometry, Session
+from loopclosure.store import Bridge, Odometry, Session
 
 # Once the odometry is trusted, one comparison spans several keyframes, up to a change in the view of so many radians.
 _STEPS_TO_TRUST, _MOST_SKIPPED, _SPAN_MOTION = 8, 3, 0.2
@@ -170,7 +170,10 @@ class Follower(NamedTuple):
             odometer = Odometer.starting(key, pose, stamp_ns)
             assert odometer.odometry is not None
             follower = follower._replace(odometer=odometer, parked=follower.parked if is_stall else None)
-            return Advance(follower, odometer.odometry, self._bridges(Node(key, odometer.odometry), flow, found))
+            odometry, bridges = odometer.odometry, self._bridges(Node(key, odometer.odometry), flow, found)
+            if bridges and not is_reset:  # After a reset, even the odometry's unit may be another.
+                odometry = odometry._replace(bridge=Bridge(key - bridges[0].earlier.key, *bridges[0].relative))
+            return Advance(follower, odometry, bridges)
         covariance, drift = setup.model.step(own_step, pose[:3, :3])
         is_slip = found is not None and found.is_slip(covariance * (1 + len(self.tracker.skipped)))
         covariance = covariance if given.covariance is None else _filled_in(given.covariance, covariance)

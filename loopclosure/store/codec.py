@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest, xxh32_digest
 from loopclosure.camera import camera_from_dict
 from loopclosure.features import Features
 from loopclosure.results import PoseKind
-from loopclosure.store.items import Keyframe, Link, Odometry, Ranges, Session, View
+from loopclosure.store.items import Bridge, Keyframe, Link, Odometry, Ranges, Session, View
 
 Row = tuple[Any, ...]
 
@@ -77,6 +77,17 @@ def _unpack_matrix(data: bytes | None, rows: int) -> Any:
     return None if data is None else np.frombuffer(_unsealed(data), "<f8").reshape(rows, -1).copy()
 
 
+def _pack_bridge(bridge: Bridge | None) -> bytes | None:
+    return None if bridge is None else _pack_matrix(np.concatenate([np.ravel(part) for part in bridge]))
+
+
+def _unpack_bridge(data: bytes | None) -> Any:
+    if data is None:
+        return None
+    values = _unpack_matrix(data, 1)[0]
+    return Bridge(int(values[0]), values[1:17].reshape(4, 4), values[17:].reshape(6, 6))
+
+
 def pose_row(pose: np.ndarray | None, origin: int | None) -> Row:
     """The position is repeated in columns of its own, so that it can be searched."""
     return (None,) * 5 if pose is None else (_pack_matrix(pose), origin, *pose[:3, 3].tolist())
@@ -89,7 +100,8 @@ def keyframe_row(keyframe: Keyframe) -> Row:
         struct.pack(f"<{len(keyframe.covisible)}q", *keyframe.covisible),
         *((None,) * 4 if odometry is None else (_pack_matrix(odometry.pose), *odometry[1:4])),
         *pose_row(keyframe.pose, keyframe.origin),
-        *((None,) * 3 if odometry is None else map(_pack_matrix, odometry[4:])),
+        *((None,) * 3 if odometry is None else map(_pack_matrix, odometry[4:7])),
+        None if odometry is None else _pack_bridge(odometry.bridge),
     )
 
 
@@ -97,8 +109,10 @@ def keyframe_from(row: Row) -> Keyframe:
     covisible, odometry_pose, segment, travelled, turned, pose, origin = row[7:14]
     odometry = None
     if odometry_pose is not None:
-        errors = (_unpack_matrix(data, 6) for data in row[17:])
-        odometry = Odometry(_unpack_matrix(odometry_pose, 4), segment, travelled, turned, *errors)
+        errors = (_unpack_matrix(data, 6) for data in row[17:20])
+        odometry = Odometry(
+            _unpack_matrix(odometry_pose, 4), segment, travelled, turned, *errors, *map(_unpack_bridge, row[20:])
+        )
     keys = struct.unpack(f"<{len(covisible) // 8}q", covisible)
     return Keyframe._make((*row[:7], keys, odometry, _unpack_matrix(pose, 4), origin))
 

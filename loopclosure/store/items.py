@@ -54,12 +54,20 @@ class Observation:
     seconds: dict[str, float] = field(default_factory=dict)
 
 
+class Bridge(NamedTuple):
+    """What the images showed across a jump or a stall: the body in that of the keyframe so many keys back."""
+
+    keys_back: int
+    pose: np.ndarray
+    covariance: np.ndarray
+
+
 class Odometry(NamedTuple):
     """An odometry pose. A segment lasts from one reset to the next, and has the key of its first keyframe.
 
     `travelled` and `turned` (radians) add up from the start of the segment, and so do the pose's errors: the random
     `covariance`, 6x6, and the systematic `drift`, 6 x k. `step_covariance` is what the caller gave for the step since
-    the previous keyframe. Format 1 has none of the three.
+    the previous keyframe. A segment's first pose may have a `bridge` to the one before. Format 1 has none of the four.
     """
 
     pose: np.ndarray
@@ -69,6 +77,7 @@ class Odometry(NamedTuple):
     covariance: np.ndarray | None = None
     drift: np.ndarray | None = None
     step_covariance: np.ndarray | None = None
+    bridge: Bridge | None = None
 
 
 class Keyframe(NamedTuple):

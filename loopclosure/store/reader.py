@@ -203,7 +203,7 @@ class MapReader:
                 keyframe.stamp_ns,
                 self.observation(keyframe),
                 odometry=None if odometry is None else odometry.pose,
-                odometry_reset=odometry is not None and segment not in (None, odometry.segment),
+                odometry_reset=odometry is not None and segment not in (None, odometry.segment) and not odometry.bridge,
                 covisible=tuple(other.id for other in others if other is not None),
                 odometry_covariance=None if odometry is None else odometry.step_covariance,
             )

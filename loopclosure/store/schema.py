@@ -41,6 +41,7 @@ _FORMAT_2 = (
     "ALTER TABLE keyframes ADD COLUMN odometry_covariance BLOB",
     "ALTER TABLE keyframes ADD COLUMN odometry_drift BLOB",
     "ALTER TABLE keyframes ADD COLUMN step_covariance BLOB",
+    "ALTER TABLE keyframes ADD COLUMN bridge BLOB",
     "ALTER TABLE loops ADD COLUMN probability REAL",
 )
 _STEPS = (_FORMAT_1, _FORMAT_2)

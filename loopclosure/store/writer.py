@@ -111,7 +111,7 @@ class MapStore(MapReader):
         self._db.run(statement, (key,))
 
     def add_keyframe(self, keyframe: Keyframe, observation: Observation, records: Sequence[bytes]) -> None:
-        self._db.run(f"INSERT INTO keyframes VALUES (?{', ?' * 19})", codec.keyframe_row(keyframe))
+        self._db.run(f"INSERT INTO keyframes VALUES (?{', ?' * 20})", codec.keyframe_row(keyframe))
         for camera, (shot, record) in enumerate(zip(observation.views, records, strict=True)):
             data = codec.pack_view(shot)
             self._db.run("INSERT INTO shots VALUES (?, ?, ?)", (keyframe.key + camera, codec.checksum(data), data))

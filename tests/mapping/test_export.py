@@ -133,7 +133,8 @@ def test_monocular_odometry_alone_gives_similarities_and_each_keyframes_scale(mo
     assert len(similarities) > 0.8 * len(loops) > 15
     for loop in similarities:
         assert loop.scale == pytest.approx(scales[loop.query_id] / scales[loop.match_id], rel=0.06)
-    assert np.allclose(trajectory.scales, scales, rtol=0.1)
+    ratios = trajectory.scales / scales
+    assert ratios[0] == pytest.approx(1) and np.allclose(ratios, np.median(ratios), rtol=0.08)
     assert rmse(trajectory.poses, tour.poses) < rmse(trajectory.odometry, tour.poses) / 10
 
 

@@ -5,6 +5,7 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 from evo.tools.file_interface import read_tum_trajectory_file
@@ -85,3 +86,17 @@ def test_the_example_corrects_its_odometry(monkeypatch, capsys, tmp_path):
     odometry, corrected = (float(line.split()[1]) for line in capsys.readouterr().out.splitlines()[-2:])
     assert corrected < 0.7 * odometry
     assert read_tum_trajectory_file(tmp_path / "trajectory.txt").num_poses > 100
+
+
+@pytest.mark.parametrize("fault", ["jump", "stall"])
+def test_the_images_carry_the_graph_across_a_break_in_the_odometry(tour, tmp_path, fault):
+    true, odometry = tour.poses[:50], tour.poses[:50].copy()
+    if fault == "jump":
+        odometry[30:] = pose((4, 0, 0), (0, 0, 60)) @ true[30:]
+    else:
+        odometry[30:34], odometry[34:] = true[29], true[29] @ np.linalg.inv(true[33]) @ true[34:]
+    with LoopDetector(camera=tour.camera, map=tmp_path / "map.db") as detector:
+        assert not feed(detector, tour.with_depth[:50], odometry=odometry)
+        assert rmse(detector.optimise().poses, true) < 0.1 < rmse(odometry, true)
+        measured = [ends for ends, edge in edges(detector.graph(), "sequence").items() if edge["pose"] is not None]
+    assert nx.is_connected(nx.Graph(measured))

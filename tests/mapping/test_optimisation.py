@@ -9,7 +9,7 @@ from loopclosure.graph.odometry import motions
 from loopclosure.graph.optimisation import linear, optimised
 from loopclosure.graph.optimisation.least_squares import Edges
 from loopclosure.graph.optimisation.similarities import exponentials
-from loopclosure.store import Link, Session
+from loopclosure.store import Bridge, Link, Session
 from tests.mapping.helpers import LAP, circles, keyframes_along, pose, rmse
 
 UP = (0.0, 0.0, 1.0)
@@ -215,3 +215,14 @@ def test_monocular_odometry_of_any_unit_gives_the_same_shape(unit):
     units = np.repeat([unit, 1], 3)
     links = [link._replace(covariance=COVARIANCE * np.outer(units, units)) for link in second_lap(true, growth=1.01)]
     assert rmse(solved(keyframes_along(odometry), links, monocular=True), true) < rmse(odometry, true) / 5
+
+
+def test_a_bridge_keeps_a_ring_whole_across_a_jump():
+    true, odometry = circles(heading=0.3)
+    odometry[30:] = pose((3, 0, 0), (0, 57, 0)) @ odometry[30:]
+    keyframes, links = keyframes_along(odometry, resets=[30]), second_lap(true)[:3]
+    assert rmse(solved(keyframes, links), true) > 2
+    bridge = Bridge(2, np.linalg.inv(true[28]) @ true[30], COVARIANCE)
+    keyframes[30] = keyframes[30]._replace(odometry=keyframes[30].odometry._replace(bridge=bridge))
+    assert rmse(solved(keyframes, links)[:70], true[:70]) < 0.7
+    assert {placement.origin for placement in placements(keyframes, []).values()} == {0}

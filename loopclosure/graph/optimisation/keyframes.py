@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from loopclosure.camera.pose_algebra import scaled
-from loopclosure.graph.anchoring import Placement, joined
+from loopclosure.graph.anchoring import Placement, bridges, joined
 from loopclosure.graph.odometry import motions
 from loopclosure.graph.optimisation.least_squares import Edges
 from loopclosure.graph.optimisation.loose import LooseLoops, pulled_together, window_of
@@ -33,6 +33,7 @@ def optimised(
     monocular = monocular_sessions(sessions, links) & {keyframe.session for keyframe in tracked}
     # A similarity must not rescale odometry that is metric, so there it is only a loose loop.
     posed = [link for link in links if link.pose is not None and (monocular or link.kind is PoseKind.METRIC)]
+    posed += bridges(keyframes)
     placed = joined(keyframes, posed)
     if not tracked:
         return placed

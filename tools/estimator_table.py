@@ -26,8 +26,8 @@ from loopclosure.sources.trajectory import read_trajectory
 from tests.frontend.estimator_topics import IMAGE, IMU_T_CAMERA, entries, without_views
 from tests.ros.harness import matrix, play_bag, values
 from tests.sources.bagging import messages_for, write_bag
+from tools.decision.tables import print_row
 from tools.pose_table import aligned_rmse, spread
-from tools.score_sequences import print_row
 
 COLUMNS = (
     "topics",

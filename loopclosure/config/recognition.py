@@ -22,4 +22,7 @@ class RecognitionConfig(Section):
     idf: Literal["map", "training"] = Field(
         default="map", description="Whether a word's rarity comes from the live map."
     )
-    strictness: float = Field(default=1.0, ge=0.25, le=10, description="Multiplies the score that a loop needs.")
+    strictness: float = Field(default=1.0, ge=0.25, le=10, description="Multiplies the log-odds that a loop needs.")
+    model: str | None = Field(
+        default=None, description="A decision model from `tools.fit_decision`. Unset: the shipped one."
+    )

@@ -6,8 +6,9 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,21 +27,23 @@ from loopclosure.detector.arguments import (
     checked_vocabulary,
     int64,
 )
-from loopclosure.detector.pipeline import PipelineState, Query, close_loops, run_stages
-from loopclosure.detector.preparation import Preparer
+from loopclosure.detector.comparing import compare_views
+from loopclosure.detector.pipeline import Outcome, Pipeline, PipelineState, Query
+from loopclosure.detector.preparation import MAX_CAMERAS, Prepared, Preparer
 from loopclosure.detector.seams import Extractor, Matcher, checked_matcher
 from loopclosure.detector.session import require_new
-from loopclosure.detector.summary import located, own_closures, placed_by_loops, result_of
+from loopclosure.detector.summary import located, located_by_loops, own_closures, result_of
+from loopclosure.detector.warming import warm_up
 from loopclosure.errors import InputError, MapError, interruptible, interruptible_methods
 from loopclosure.features import Features
 from loopclosure.graph import correction
 from loopclosure.graph.anchoring import Anchor, Placement
-from loopclosure.map import CameraView, KeyframeMap
-from loopclosure.map.attachments import SCENE
-from loopclosure.places import find_place
-from loopclosure.recognition import Description
-from loopclosure.results import Diagnosis, Loop, MappedPlace, Place, Reason, Result, Trajectory
-from loopclosure.store import Keyframe, Observation, Session
+from loopclosure.map import UNSTORED, CameraView, KeyframeMap
+from loopclosure.map.attachments import DESCRIPTOR, SCENE
+from loopclosure.places import PlaceTracker, find_place
+from loopclosure.results import Diagnosis, Loop, MappedPlace, Place, Result, Trajectory
+from loopclosure.retrieval.search import Scope
+from loopclosure.store import Keyframe, Session
 from loopclosure.verification.match import Match
 from loopclosure.verification.pose.warming import warm_up_poses
 
@@ -80,13 +83,15 @@ class LoopDetector:
         if not isinstance(recording, str | os.PathLike | None):
             raise InputError(f"recording must be a name, not {type(recording).__name__}")
         self.config, self.rig, self.read_only = Config.load(config), checked_rig(camera), bool(read_only)
-        self._matcher = None if matcher is None else checked_matcher(matcher)
+        checked = None if matcher is None else checked_matcher(matcher)
         self._map = KeyframeMap(map, self.read_only, checked_vocabulary(vocabulary), self.config)
         self._store, self.vocabulary = self._map.store, self._map.vocabulary
         weakref.finalize(self, self._store.close)  # A forgotten detector must not keep its file locked.
         self._optimises_on_close = map is not None and not self.read_only and self.config.map.optimise_on_close
         try:
             self._preparer = Preparer(self.vocabulary, self.config, self.rig, extractor)
+            self._preparer.require_network_of(self._store)
+            self._pipeline = Pipeline(self._map, self.config, checked)
         except BaseException:
             self._store.close()
             raise
@@ -96,11 +101,11 @@ class LoopDetector:
         self._map.sessions[self.session] = Session(name, self.rig, up, self.config.pose.monocular)
         self._digests = None if recording is None or self.read_only else self._store.digests()
         self._lock, self._closed = threading.RLock(), False
-        self._mapping = self._localising = PipelineState.start(self._map, self.config)
+        self._mapping = self._localising = self._pipeline.start()
+        self._localised, self._place_tracker = 0, PlaceTracker()
         self._highest_id: int | None = None
         self._unsettled: tuple[Callable[[], bool], PipelineState, int | None] | None = None
-        self._flushed: list[Match] = []
-        self._map.recogniser.warm_up()
+        warm_up(self.vocabulary)
         if self.rig is not None:
             warm_up_poses(self.rig)
 
@@ -119,15 +124,9 @@ class LoopDetector:
         mask: Any = None,
         image: np.ndarray | None = None,
         descriptor: Any = None,
-    ) -> Observation:
+    ) -> Prepared:
         """All the work on a frame that needs no map, for another thread to do. The result is a `frame` for `add`."""
-        observation = self._preparer.prepare(frame, depth, right, points3d, landmarks, mask, image, descriptor)
-        if isinstance(frame, list | tuple):
-            frame, mask = frame[0], mask and mask[0]
-        image = frame if isinstance(frame, np.ndarray) else image
-        if image is not None and self._map.night is not None:
-            observation = replace(observation, learned=self._map.night.describe(image, mask))
-        return observation
+        return self._preparer.prepare(frame, depth, right, points3d, landmarks, mask, image, descriptor)
 
     def add(
         self,
@@ -157,34 +156,75 @@ class LoopDetector:
         descriptor: your own global descriptor, a vector of one length in a map.
         """
         context = checked_context(id, stamp_ns, (odometry, odometry_reset, odometry_covariance), covisible, candidates)
-        observation, descriptions = self._described(frame, content, to_write=True)
+        observation = self._prepared(frame, content, to_write=True)
         with self._lock:
             self._require_ready()
-            state, query = self._arrival(self._mapping, observation, descriptions, context)
-            require_new(self._map, query.views[0].keyframe, self._highest_id, self._digests)
-            outcome = run_stages(self._map, state, query, in_sequence=True)
-            result, start = result_of(self._map, query, outcome), time.perf_counter()
-            keyframe = query.views[0].keyframe
-            placement = outcome.state.gate.place(keyframe)
-            redundancy = min(
-                1.0 if step.recognition.reason is Reason.FEW_FEATURES else step.redundancy for step in outcome.steps
-            )
-            pose, origin = placement or (None, None)
-            keyframe = keyframe._replace(redundancy=float(redundancy), pose=pose, origin=origin)
-            highest_id = keyframe.id if self._highest_id is None else max(self._highest_id, keyframe.id)
-            self._unsettled = (lambda: self._store.next_key() > keyframe.key), outcome.state, highest_id
-            links = [closure.link for closure in outcome.closures]
-            self._map.add(keyframe, observation, query.views, outcome.steps, outcome.learned, links)
-            self._mapping, self._highest_id, self._unsettled = outcome.state, highest_id, None
-            self._mapping = self._mapping._replace(gate=self._mapping.gate.settled(self.session))
-            result.seconds["store"] = time.perf_counter() - start
+            state, query = self._arrival(self._mapping, observation, context, self._map.next_key)
+            require_new(self._map, query.keyframe, self._highest_id, self._digests)
+            scope = query.scope._replace(latest=list(self._map.latest.values()))
+            outcome = self._pipeline.step(state, query._replace(scope=scope))
+            result, placement = result_of(self._map, query, outcome), outcome.state.gate.place(query.keyframe)
+            self._commit(query, outcome, placement)
             if self._map.places is not None:
-                result = replace(result, place=self._map.places.of(keyframe.key))
-            return located(result, self._map, keyframe, placement or placed_by_loops(keyframe, outcome))
+                result = replace(result, place=self._map.places.of(query.keyframe.key))
+            if placement is None:
+                return located_by_loops(result, self._map, query.keyframe, outcome)
+            return located(result, self._map, query.keyframe, placement)
 
-    def localize(self, frame: Any, id: int | None = None, stamp_ns: int | None = None, **arguments: Any) -> Result:
-        """Find a frame in the map, and store nothing. The arguments are those of `query`."""
-        return self.query(frame, id, stamp_ns, **arguments)
+    def _commit(self, query: Query, outcome: Outcome, placement: Placement | None) -> None:
+        start, (pose, origin) = time.perf_counter(), placement or (None, None)
+        keyframe = query.keyframe._replace(redundancy=float(outcome.redundancy), pose=pose, origin=origin)
+        highest_id = keyframe.id if self._highest_id is None else max(self._highest_id, keyframe.id)
+        views = [view._replace(keyframe=keyframe) for view in query.views]
+        self._unsettled = (lambda: self._store.next_key() > keyframe.key), outcome.state, highest_id
+        self._map.add(views, query.observation, outcome.records, [closure.link for closure in outcome.closures])
+        self._mapping, self._highest_id, self._unsettled = outcome.state, highest_id, None
+        self._mapping = self._mapping._replace(gate=self._mapping.gate.settled(self.session))
+        query.observation.seconds["store"] = time.perf_counter() - start
+
+    def localize(
+        self,
+        frame: Any,
+        id: int | None = None,
+        stamp_ns: int | None = None,
+        *,
+        odometry: Any = None,
+        odometry_reset: bool = False,
+        odometry_covariance: Any = None,
+        covisible: Collection[int] | None = None,
+        candidates: Iterable[KeyframeName] | None = None,
+        near: Any = None,
+        radius: float = 10.0,
+        **content: Any,
+    ) -> Result:
+        """Find the next frame of a moving camera in the map, and store nothing. `result.pose` is where it is.
+
+        The arguments are those of `query`. As in `add`, earlier frames count, so a loop may come with a later frame.
+        By default `id` counts the calls.
+        """
+        context = checked_context(id, stamp_ns, (odometry, odometry_reset, odometry_covariance), covisible, candidates)
+        prior = None if near is None else checked_prior(near, radius)
+        observation = self._prepared(frame, content)
+        with self._lock:
+            self._require_ready()
+            context = context if context.id is not None else context._replace(id=self._localised)
+            key = UNSTORED + MAX_CAMERAS * self._localised
+            state, query = self._arrival(self._localising, observation, context, key)
+            outcome, result = self._find(state, query, prior)
+            gate = outcome.state.gate
+            if (fix := gate.locate(query.keyframe)) is not None:
+                result = located(result, self._map, query.keyframe, fix.placement, fix.covariance)
+            if self._map.places is not None:
+                matches = [own.link.match for own in own_closures(query.keyframe, outcome)]
+                scene = observation.attachments.get(SCENE)
+                result = replace(
+                    result, place=self._place_tracker.follow(self._map.places, self._store, result, matches, scene)
+                )
+            self._localising, self._localised = (
+                outcome.state._replace(gate=gate.settled(self.session)),
+                self._localised + 1,
+            )
+            return result
 
     def query(
         self,
@@ -208,60 +248,65 @@ class LoopDetector:
         """
         context = checked_context(id, stamp_ns, (odometry, odometry_reset, odometry_covariance), covisible, candidates)
         prior = None if near is None else checked_prior(near, radius)
-        observation, descriptions = self._described(frame, content)
+        observation = self._prepared(frame, content)
         with self._lock:
             self._require_ready()
-            state, query = self._arrival(self._mapping, observation, descriptions, context)
-            query = query._replace(allowed=None if prior is None else self._map.keys_near(*prior))
-            outcome, keyframe = run_stages(self._map, state, query, in_sequence=False), query.views[0].keyframe
-            result = result_of(self._map, query, outcome)
-            if self._map.places is not None:
-                match_key = next((own.link.match for own in own_closures(keyframe, outcome)), None)
-                result = replace(result, place=self._map.places.locate(match_key, observation.attachments.get(SCENE)))
-            return located(result, self._map, keyframe, placed_by_loops(keyframe, outcome))
+            no_past = self._pipeline.start()._replace(gate=self._mapping.gate)
+            state, query = self._arrival(no_past, observation, context, self._map.next_key)
+            outcome, result = self._find(state, query._replace(is_alone=True), prior)
+            if self._map.places is None:
+                return result
+            match_key = next((own.link.match for own in own_closures(query.keyframe, outcome)), None)
+            return replace(result, place=self._map.places.locate(match_key, observation.attachments.get(SCENE)))
 
-    def _described(
-        self, frame: Any, content: dict[str, Any], to_write: bool = False
-    ) -> tuple[Observation, list[Description]]:
+    def _find(
+        self, state: PipelineState, query: Query, prior: tuple[np.ndarray, float] | None
+    ) -> tuple[Outcome, Result]:
+        scope = query.scope._replace(allowed=None if prior is None else self._map.keys_near(*prior))
+        outcome = self._pipeline.step(state, query._replace(scope=scope))
+        return outcome, located_by_loops(result_of(self._map, query, outcome), self._map, query.keyframe, outcome)
+
+    def _prepared(self, frame: Any, content: dict[str, Any], to_write: bool = False) -> Prepared:
         """Needs no lock."""
         self._require_open(to_write)
-        observation = self.prepare(frame, **content)
-        return observation, [self._map.recogniser.describe(view.usable) for view in observation.views]
+        return self.prepare(frame, **content)
 
     def _arrival(
-        self, state: PipelineState, observation: Observation, descriptions: Sequence[Description], context: Context
+        self, state: PipelineState, observation: Prepared, context: Context, key: int
     ) -> tuple[PipelineState, Query]:
+        descriptions = observation.descriptions
+        if DESCRIPTOR in observation.attachments:
+            self._map.retrievers.descriptors.check(observation.attachments[DESCRIPTOR])
         covisible = self._store.view_keys(self.session, context.covisible)
         id = context.id if context.id is not None else 0 if self._highest_id is None else self._highest_id + 1
         content = observation.digest, len(observation.views)
-        keyframe = Keyframe(self._map.next_key, self.session, id, context.stamp_ns, *content)
+        keyframe = Keyframe(key, self.session, id, context.stamp_ns, *content)
         keyframe = keyframe._replace(covisible=tuple(keys.start for keys in covisible))
-        first = CameraView(keyframe, 0, observation.views[0], descriptions[0].view)
+        first = CameraView(keyframe, 0, observation.views[0], descriptions[0].indexed)
         gate, keyframe = state.gate.advanced(first, context.odometry)
         pairs = enumerate(zip(observation.views, descriptions, strict=True))
-        views = [CameraView(keyframe, camera, view, description.view) for camera, (view, description) in pairs]
+        views = [CameraView(keyframe, camera, view, description.indexed) for camera, (view, description) in pairs]
         names = [name if isinstance(name, tuple) else (self.session, name) for name in context.candidates]
         proposed = [key for session, id in names for keys in self._store.view_keys(session, [id]) for key in keys]
         excluded = [key for keys in covisible for key in keys]
-        return state._replace(gate=gate), Query(observation, views, descriptions, excluded, proposed)
+        return state._replace(gate=gate), Query(observation, views, descriptions, Scope((), excluded, None, proposed))
 
     def flush(self) -> tuple[Loop, ...]:
         """Decide the loops that are still held back, and return those accepted."""
         with self._lock:
             self._require_ready()
-            found = self._map.recogniser.flush()
-            self._flushed += found if self._map.night is None else self._map.night.flush(found)
-            ends = [(self._map.view(match.query_key or 0), match) for match in self._flushed]
-            state, closures, _ = close_loops(self._mapping, [(view, match) for view, match in ends if view])
-            self._map.add_links([closure.link for closure in closures])
-            self._mapping, self._flushed = state, []
-            return tuple(closure.loop for closure in closures)
+            mapped, localised = self._pipeline.finish(self._mapping), self._pipeline.finish(self._localising)
+            if links := [closure.link for closure in mapped.closures]:
+                is_stored = partial(self._map.has_link, links[0])
+                self._unsettled = is_stored, mapped.state, self._highest_id
+                self._map.add_links(links)
+            self._mapping, self._localising, self._unsettled = mapped.state, localised.state, None
+            return tuple(closure.loop for closure in (*mapped.closures, *localised.closures))
 
     def compare(self, query: Any, match: Any) -> tuple[Match, Features, Features]:
-        """Verify any two images or `Features`: each stage's value, and the features that its `pairs` index."""
-        views = [self._described(frame, {})[1][0].view for frame in (query, match)]
-        with self._lock:
-            return self._map.recogniser.compare(*views), views[0].features, views[1].features
+        """Verify any two images or `Features` by their features: each stage's value, and what its `pairs` index."""
+        first, second = (self._prepared(frame, {}).descriptions[0].indexed for frame in (query, match))
+        return compare_views(self._pipeline, first, second), first.features, second.features
 
     def __len__(self) -> int:
         """The keyframes of all sessions."""

@@ -3,126 +3,172 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
 
 from loopclosure.config import Config
+from loopclosure.decision.filter import Decision, LoopFilter, Revisit
+from loopclosure.decision.model import DecisionModel
+from loopclosure.decision.reasons import best_first, explained, frame_reason
+from loopclosure.detector.closing import close_loops
+from loopclosure.history import Description, History, Scene
 from loopclosure.map import CameraView, KeyframeMap
+from loopclosure.map.attachments import DESCRIPTOR
 from loopclosure.poses.closure import Closure
 from loopclosure.poses.estimator import PoseEstimator
 from loopclosure.poses.gate import Gate
-from loopclosure.recognition import Description, Recognition, Step
 from loopclosure.results import Reason
-from loopclosure.store import Observation
+from loopclosure.retrieval.ridges import Ridges
+from loopclosure.retrieval.search import Scope, Search
+from loopclosure.store import Keyframe, Observation
+from loopclosure.verification.comparison import PairMatcher
 from loopclosure.verification.match import Match
+from loopclosure.verification.verifier import Verifier
+from loopclosure.verification.view import MIN_FEATURES
 
 
 class Query(NamedTuple):
-    """A frame as the keyframe that it would become. The collections hold view keys."""
+    """A frame as the keyframe that it would become. If it `is_alone`, no later frame will bear it out."""
 
     observation: Observation
     views: Sequence[CameraView]
     descriptions: Sequence[Description]
-    excluded: Collection[int] = ()
-    proposed: Collection[int] = ()
-    allowed: Collection[int] | None = None
+    scope: Scope = Scope()
+    is_alone: bool = False
+
+    @property
+    def keyframe(self) -> Keyframe:
+        return self.views[0].keyframe
+
+
+class CameraState(NamedTuple):
+    history: History
+    ridges: Ridges = Ridges()
+    revisits: tuple[Revisit, ...] = ()
+    frames: int = 0
 
 
 class PipelineState(NamedTuple):
-    """What the stages carry from one frame to the next. It is immutable, so a failed call has nothing to undo."""
+    """What the stages carry from one frame to the next. It is immutable, so a failed call has nothing to undo.
+
+    `held` has the views whose matches wait for more evidence, by key.
+    """
 
     poses: PoseEstimator
     gate: Gate
-
-    @classmethod
-    def start(cls, map: KeyframeMap, config: Config) -> PipelineState:
-        return cls(PoseEstimator(map, config), Gate.start(map, config.odometry))
+    cameras: Mapping[int, CameraState] = MappingProxyType({})
+    held: Mapping[int, CameraView] = MappingProxyType({})
 
 
 class Outcome(NamedTuple):
-    """`matches` are this frame's, best first. `closures` and `expired` keys may be of frames that were held."""
+    """`matches` are this frame's, best first. `closures` and `expired` may be of keyframes that were held.
+
+    `records` and `redundancy`, from 0 to 1, are what the map keeps if the frame is added.
+    """
 
     state: PipelineState
-    reason: Reason
-    matches: Sequence[Match]
     closures: Sequence[Closure]
-    expired: Sequence[int]
-    steps: Sequence[Step] = ()
-    learned: Any = None
+    reason: Reason = Reason.NO_CANDIDATE
+    matches: Sequence[Match] = ()
+    expired: Sequence[Keyframe] = ()
+    records: Sequence[bytes] = ()
+    redundancy: float = 1.0
 
 
-def run_stages(map: KeyframeMap, state: PipelineState, query: Query, in_sequence: bool) -> Outcome:
-    """Changes nothing."""
-    recognitions, steps, learned = _recognise(map, query, in_sequence)
-    start, first_key = time.perf_counter(), query.views[0].key
-    matches: list[Match] = []
-    closures: list[Closure] = []
-    expired = [key for each in recognitions for key in each.expired]
-    vetoes = []
-    for view, recognition in zip(query.views, recognitions, strict=True):
-        released = [
-            (view if each.query_key in (None, view.key) else map.view(each.query_key or 0), each)
-            for each in recognition.sightings
-        ]
-        state, passed, verdicts = close_loops(state, [(own, each) for own, each in released if own is not None])
-        closures += passed
-        for (query_key, _), verdict in verdicts.items():
-            if verdict.reason is not Reason.ACCEPTED:
-                expired.append(query_key)
-                vetoes += [verdict.reason] * (query_key >= first_key)
-        if recognition.reason is Reason.HELD and recognition.comparisons:
-            state = state._replace(poses=state.poses.anticipating(view, recognition.comparisons[0]))
-        for match in recognition.comparisons:
-            reason, checks = verdicts.get((view.key, match.match_key), (match.reason, ()))
-            matches.append(replace(match, reason=reason, checks=match.checks + checks))
-        for stage, spent in recognition.seconds.items():
-            query.observation.seconds[stage] = query.observation.seconds.get(stage, 0.0) + spent
-    query.observation.seconds["pose"] = time.perf_counter() - start
-    if len(recognitions) > 1:
-        matches.sort(key=lambda each: (each.reason is not Reason.ACCEPTED, -each.score))
-    is_closed = any(each.query.key == first_key for each in closures)
-    reason = Reason.ACCEPTED if is_closed else vetoes[0] if vetoes else _reason(recognitions)
-    return Outcome(state, reason, matches, closures, expired, steps, learned)
+class _Recognition(NamedTuple):
+    state: CameraState
+    scene: Scene
+    decision: Decision
+    redundancy: float
 
 
-def close_loops(
-    state: PipelineState, accepted: Sequence[tuple[CameraView, Match]]
-) -> tuple[PipelineState, list[Closure], dict[tuple[int, int], Any]]:
-    closures = [closure for view, match in accepted if (closure := state.poses.closure(view, match))]
-    gate, closures, verdicts = state.gate.check(closures)
-    judged = list(zip(closures, verdicts, strict=True))
-    passed = [closure for closure, verdict in judged if verdict.reason is Reason.ACCEPTED]
-    return state._replace(gate=gate), passed, {closure.link.view_keys: verdict for closure, verdict in judged}
+class Pipeline:
+    """It reads the map, and changes nothing."""
 
+    def __init__(self, map: KeyframeMap, config: Config, matcher: PairMatcher | None = None) -> None:
+        self._map, self._config, self.matcher = map, config, matcher
+        self.filter = LoopFilter(DecisionModel.load(config.recognition.model), config.recognition.strictness)
 
-def _recognise(map: KeyframeMap, query: Query, in_sequence: bool) -> tuple[list[Recognition], list[Step], Any]:
-    tokens = None if map.night is None else query.observation.learned
-    if not in_sequence:
-        found = [map.recogniser.query(each, query.excluded, query.allowed) for each in query.descriptions]
-        if tokens is not None:
-            found[0] = map.night.query(tokens, found[0], query.excluded, query.allowed)
-        return found, [], None
-    steps = [
-        map.recogniser.observe(
-            view.key, each, view.camera, [*query.excluded, *map.beside.get(view.camera, ())], query.proposed
+    def start(self) -> PipelineState:
+        return PipelineState(PoseEstimator(self._map, self._config), Gate.start(self._map, self._config.odometry))
+
+    def step(self, state: PipelineState, query: Query) -> Outcome:
+        recognised = [self._recognise(state, query, camera) for camera in range(len(query.views))]
+        start = time.perf_counter()
+        views = {**state.held, **{view.key: view for view in query.views}}
+        cameras = {**state.cameras, **{camera: each.state for camera, each in enumerate(recognised)}}
+        held = {
+            match.query_key: match for each in cameras.values() for revisit in each.revisits for match in revisit.held
+        }
+        released = [(views[match.query_key], match) for each in recognised for match in each.decision.released]
+        gate, closures, verdicts = close_loops(self._map, state.poses, state.gate, released)
+        poses = state.poses
+        for view in query.views:
+            if view.key in held:
+                poses = poses.anticipating(view, held[view.key])
+        query.observation.seconds["pose"] = time.perf_counter() - start
+
+        matches = best_first(
+            [self._explained(match, each, verdicts) for each in recognised for match in each.decision.matches]
         )
-        for view, each in zip(query.views, query.descriptions, strict=True)
-    ]
-    found, learned = [step.recognition for step in steps], None
-    if tokens is not None:
-        learned = map.night.observe(query.views[0].key, tokens, steps[0], query.excluded)
-        found[0] = learned.recognition
-    return found, steps, learned
+        settled = {
+            query.keyframe.key,
+            *(closure.query.key for closure in closures),
+            *(views[key].keyframe.key for key in held),
+        }
+        given_up = [*(key for each in recognised for key in each.decision.expired), *(key for key, _ in verdicts)]
+        expired = {views[key].keyframe.key: views[key].keyframe for key in given_up}
+        return Outcome(
+            PipelineState(poses, gate, cameras, {key: views[key] for key in held}),
+            closures,
+            frame_reason(matches, any(len(view.indexed) >= MIN_FEATURES for view in query.views)),
+            matches,
+            [keyframe for key, keyframe in expired.items() if key not in settled],
+            [each.scene.record for each in recognised],
+            min(each.redundancy for each in recognised),
+        )
 
+    def _recognise(self, state: PipelineState, query: Query, camera: int) -> _Recognition:
+        map, view, seconds = self._map, query.views[camera], query.observation.seconds
+        before = state.cameras.get(camera) or CameraState(map.history())
+        descriptor = None if camera else query.observation.attachments.get(DESCRIPTOR)
+        start = time.perf_counter()
 
-def _reason(recognitions: Sequence[Recognition]) -> Reason:
-    telling = max(
-        recognitions,
-        key=lambda each: (
-            each.reason is Reason.HELD,
-            max((comparison.score for comparison in each.comparisons), default=-1.0),
-            each.reason is not Reason.FEW_FEATURES,
-        ),
-    )
-    return Reason.NO_CANDIDATE if telling.reason is Reason.ACCEPTED else telling.reason
+        history, scene = before.history.advanced(query.descriptions[camera], descriptor)
+        ridges, matches, redundancy, retrieved = before.ridges, [], float(len(view.indexed) < MIN_FEATURES), start
+        if len(view.indexed) >= MIN_FEATURES and map.retrievers.timeline.slot_of:
+            search = Search(map.retrievers, scene.appearance, query.scope, before.ridges, before.frames)
+            redundancy, retrieved = min(search.similarities.max(), 1.0), time.perf_counter()
+            verifier = Verifier(view.key, view.indexed, scene.travelling, map.indexed_features, self.matcher)
+            matches = verifier.verify(search, self._config.recognition.places)
+            ridges = search.ridges
+        decision = self.filter.step(before.revisits, matches, scene.appearance.step)
+        decision = decision._replace(revisits=()) if query.is_alone else decision
+
+        for stage, spent in (("retrieval", retrieved - start), ("verification", time.perf_counter() - retrieved)):
+            seconds[stage] = seconds.get(stage, 0.0) + spent
+        return _Recognition(
+            CameraState(history, ridges, decision.revisits, before.frames + 1), scene, decision, redundancy
+        )
+
+    def _explained(self, match: Match, recognition: _Recognition, verdicts: Mapping) -> Match:
+        is_held = any(each.held[-1] is match for each in recognition.decision.revisits if each.held)
+        return explained(
+            match,
+            self.filter.needed,
+            verdicts.get((match.query_key, match.match_key)),
+            is_held,
+            recognition.scene.appearance.step,
+        )
+
+    def finish(self, state: PipelineState) -> Outcome:
+        """Decide what is still held. The revisits go on."""
+        released = [match for each in state.cameras.values() for match in self.filter.at_the_end(each.revisits)]
+        ends = [(state.held[match.query_key], match) for match in released]
+        gate, closures, _ = close_loops(self._map, state.poses, state.gate, ends)
+        cameras = {
+            camera: each._replace(revisits=tuple(revisit._replace(held=()) for revisit in each.revisits))
+            for camera, each in state.cameras.items()
+        }
+        return Outcome(PipelineState(state.poses, gate, cameras), closures)

@@ -1,7 +1,8 @@
 """From a caller's frame to an observation. Nothing here has state, so any thread may do it."""
 
 import time
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ import numpy as np
 from loopclosure.camera import Camera, Equirectangular, Rig
 from loopclosure.config import Config
 from loopclosure.detector.seams import Extractor, checked_descriptor, checked_extractor
-from loopclosure.errors import InputError
+from loopclosure.errors import InputError, MapError
 from loopclosure.features import Features
 from loopclosure.features.extraction import extractor_for
 from loopclosure.features.image import checked_mask, to_grey, unmasked
-from loopclosure.map.attachments import DESCRIPTOR, SCENE
+from loopclosure.features.tokens import LEARNED, STRUCTURE, pack_learned, pack_structure
+from loopclosure.history import Description, describe
+from loopclosure.map.attachments import DESCRIPTOR, NETWORK, SCENE
 from loopclosure.places import Labeller
-from loopclosure.store import Observation, Ranges, View
+from loopclosure.store import MapStore, Observation, Ranges, View
 from loopclosure.store.codec import checksum
 from loopclosure.verification.pose import ranging
 from loopclosure.verification.pose.landmarks import checked_landmarks, from_landmarks
@@ -26,6 +29,14 @@ _MILLIMETRE = 0.001
 _DIGEST_ROWS = 32
 
 
+@dataclass(frozen=True, eq=False)
+class Prepared(Observation):
+    """An observation with its words and tokens, which hold for one vocabulary."""
+
+    descriptions: Sequence[Description] = ()
+    vocabulary: Vocabulary | None = None
+
+
 class Preparer:
     def __init__(self, vocabulary: Vocabulary, config: Config, rig: Rig | None, extractor: Extractor | None) -> None:
         self._vocabulary, self._config, self._rig = vocabulary, config, rig
@@ -33,20 +44,52 @@ class Preparer:
             extractor_for(vocabulary.descriptor, config.features) if extractor is None else checked_extractor(extractor)
         )
         self._labeller = Labeller(config.scenes) if config.scenes.enabled else None
+        self._network = None
+        if config.learned.enabled:
+            from loopclosure.features.learned import Network
+
+            self._network = Network.load(config.learned.model)
 
     def prepare(
         self, frame: Any, depth: Any, right: Any, points3d: Any, landmarks: Any, mask: Any, image: Any, descriptor: Any
-    ) -> Observation:
+    ) -> Prepared:
         observation = self._observe(frame, depth, right, points3d, landmarks, mask, image)
         if descriptor is not None:
             observation.attachments[DESCRIPTOR] = checked_descriptor(descriptor).tobytes()
-        first = frame[0] if isinstance(frame, list | tuple) else frame
-        image = first if isinstance(first, np.ndarray) else image
-        if image is not None and self._labeller is not None:
+        if not isinstance(frame, Observation):
+            for camera, (own, own_mask) in enumerate(_per_camera(frame, mask=mask)):
+                picture = own if isinstance(own, np.ndarray) else None if camera else image
+                if picture is not None:
+                    self._describe_picture(observation, camera, picture, own_mask)
+        if isinstance(observation, Prepared) and observation.vocabulary is self._vocabulary:
+            return observation
+        start, descriptions = time.perf_counter(), describe(observation, self._vocabulary)
+        observation.seconds["words"] = time.perf_counter() - start
+        parts = observation.views, observation.digest, observation.attachments, observation.seconds
+        return Prepared(*parts, descriptions, self._vocabulary)
+
+    def _describe_picture(self, observation: Observation, camera: int, image: np.ndarray, mask: Any) -> None:
+        """What features cannot tell. The slow stages see only the first camera."""
+        grey = to_grey(image)
+        mask = None if mask is None else checked_mask(mask, (grey.shape[1], grey.shape[0]))
+        attachments, seconds, start = observation.attachments, observation.seconds, time.perf_counter()
+        attachments[STRUCTURE.attachment_of(camera)] = pack_structure(grey, mask)
+        seconds["structure"] = seconds.get("structure", 0.0) + time.perf_counter() - start
+        if self._labeller is not None and not camera:
             start = time.perf_counter()
-            observation.attachments[SCENE] = self._labeller.describe(image)
-            observation.seconds["scene"] = time.perf_counter() - start
-        return observation
+            attachments[SCENE] = self._labeller.describe(image)
+            seconds["scene"] = time.perf_counter() - start
+        if self._network is not None and not camera:
+            start = time.perf_counter()
+            attachments[LEARNED.attachment] = pack_learned(self._network.tokens(grey)[1:], grey, mask)
+            attachments[NETWORK], seconds["learned"] = self._network.mark, time.perf_counter() - start
+
+    def require_network_of(self, store: MapStore) -> None:
+        """Tokens of two networks cannot be compared."""
+        if self._network is not None:
+            mark = next((data for _, data in store.attachments(NETWORK)), self._network.mark)
+            if not mark.startswith(self._network.mark):
+                raise MapError("the map's learned tokens are from another network: name that one as learned.model")
 
     def _observe(
         self, frame: Any, depth: Any, right: Any, points3d: Any, landmarks: Any, mask: Any, image: Any

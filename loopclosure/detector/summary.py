@@ -19,11 +19,9 @@ def result_of(map: KeyframeMap, query: Query, outcome: Outcome) -> Result:
     for match in outcome.matches:
         if (name := map.store.name_of_view(match.match_key)) is not None:
             session, id, stamp_ns = name
-            figures = match.similarity, match.score, len(match.pairs)
+            figures = match.proposal.similarity, match.score, len(match.pairs)
             candidates.append(Candidate(id, session, *figures, match.reason, match.checks, stamp_ns, match.probability))
-    settled = {keyframe.key, *(closure.query.key for closure in outcome.closures)}
-    given_up = (map.store.keyframe_of_view(key) for key in outcome.expired)
-    expired = tuple({other.id: None for other in given_up if other and other.key not in settled})
+    expired = tuple(other.id for other in outcome.expired if not map.has_lost(other))
     loops = tuple(closure.loop for closure in outcome.closures)
     seconds = query.observation.seconds
     return Result(keyframe.id, outcome.reason, loops, tuple(candidates), expired, seconds, keyframe.stamp_ns)
@@ -35,17 +33,23 @@ def own_closures(keyframe: Keyframe, outcome: Outcome) -> list[Closure]:
     return sorted(own, key=lambda closure: -closure.loop.score)
 
 
-def placed_by_loops(keyframe: Keyframe, outcome: Outcome) -> Placement | None:
-    """Where this frame's surest loop with a translation puts it."""
-    return next((each.placement for each in own_closures(keyframe, outcome) if each.placement is not None), None)
+def located_by_loops(result: Result, map: KeyframeMap, keyframe: Keyframe, outcome: Outcome) -> Result:
+    """Where this frame's surest loop with a translation puts it, if it has one."""
+    for closure in own_closures(keyframe, outcome):
+        if closure.placement is not None:
+            covariance = closure.geometry.body_covariance if closure.geometry.has_translation else None
+            return located(result, map, keyframe, closure.placement, covariance)
+    return result
 
 
-def located(result: Result, map: KeyframeMap, keyframe: Keyframe, placement: Placement | None) -> Result:
-    if placement is None:
-        return result
+def located(
+    result: Result, map: KeyframeMap, keyframe: Keyframe, placement: Placement, covariance: np.ndarray | None = None
+) -> Result:
     body = unscaled(placement.pose)[0]
     correction: np.ndarray | None = None
     if keyframe.odometry is not None:
         correction = placement.pose @ inverse(keyframe.odometry.pose)
     pose = body @ map.sessions[keyframe.session].body_T_camera()
-    return replace(result, pose=pose, body_pose=body, correction=correction, origin=placement.origin)
+    return replace(
+        result, pose=pose, body_pose=body, correction=correction, origin=placement.origin, covariance=covariance
+    )

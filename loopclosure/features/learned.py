@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -65,6 +66,11 @@ class Network:
             raise ModelError("the network's weights are damaged: its output is not finite")
         self.length = len(self._scale)
         self.fingerprint = zlib.crc32(weights["embeddings.cls_token"].tobytes() + self._scale.tobytes())
+
+    @property
+    def mark(self) -> bytes:
+        """What a map keeps beside the tokens, to tell whose they are: their format's number and the fingerprint."""
+        return struct.pack("<BI", 1, self.fingerprint)
 
     @classmethod
     def load(cls, folder: str | Path | None = None) -> Network:

@@ -7,6 +7,7 @@ import numpy as np
 
 from loopclosure.config.recognition import FeatureConfig
 from loopclosure.features.container import Features
+from loopclosure.features.contrast import evened
 from loopclosure.features.image import resized, working_size
 from loopclosure.features.orb_corners import BORDER, fast_scores, local_maxima, locate, noise_level, spread
 from loopclosure.features.orb_descriptors import blur, describe, orient
@@ -37,7 +38,8 @@ def extract_orb(grey: np.ndarray, config: FeatureConfig, mask: np.ndarray | None
     """Features in the pixels of `grey`, coarsest level first and within a level strongest first."""
     grey, image_size = np.require(grey, requirements=("C", "W")), (grey.shape[1], grey.shape[0])
     mask = _NO_MASK if mask is None else np.require(mask, requirements=("C", "W"))
-    pyramid, noise = _pyramid(grey, config), noise_level(grey)
+    working, gain = evened(resized(grey, working_size(image_size)))
+    pyramid, noise = _pyramid(working, config), noise_level(grey)
     points, codes = np.empty((config.count, 2), np.float32), np.empty((config.count, 4), np.uint64)
     angles, scales = np.empty((2, config.count), np.float32)
     total = 0
@@ -47,7 +49,7 @@ def extract_orb(grey: np.ndarray, config: FeatureConfig, mask: np.ndarray | None
         level, threshold = pyramid.pop(), config.fast_threshold
         steps = image_size[0] / level.shape[1], image_size[1] / level.shape[0]
         if len(pyramid) >= _FINE_LEVELS:
-            threshold = max(threshold, round(min(_NOISE_PEAK * noise / steps[0] ** 0.8, _NEVER_NOISE)))
+            threshold = max(threshold, round(gain * min(_NOISE_PEAK * noise / steps[0] ** 0.8, _NEVER_NOISE)))
         rows = slice(total, total + round(share * (config.count - total)))
         scales[rows], outputs = steps[0], (points[rows], angles[rows], codes[rows])
         total += _extract_level(level, steps, mask, threshold, *_buffers.reserve(level.size), *outputs)
@@ -87,14 +89,11 @@ def _extract_level(
 
 def _pyramid(grey: np.ndarray, config: FeatureConfig) -> list[np.ndarray]:
     """The levels that are large enough to hold a feature, finest first."""
-    width, height = working_size((grey.shape[1], grey.shape[0]))
+    height, width = grey.shape
     levels: list[np.ndarray] = []
     for level in range(config.levels):
         size = round(width / config.scale_factor**level), round(height / config.scale_factor**level)
         if min(size) <= 2 * BORDER or max(size) > _MAX_SIDE:
             break
-        if levels:
-            levels.append(cv2.resize(levels[-1], size, interpolation=cv2.INTER_LINEAR))
-        else:
-            levels.append(resized(grey, size))
+        levels.append(cv2.resize(levels[-1], size, interpolation=cv2.INTER_LINEAR) if levels else grey)
     return levels

@@ -1,3 +1,3 @@
-"""The names under which a map keeps a keyframe's extra data."""
+"""The names under which a map keeps a keyframe's extra data. `features.tokens` has those of the tokens."""
 
-SCENE, NAME, DESCRIPTOR, LEARNED, TOKENS = "scene", "name", "descriptor", "learned", "tokens"
+SCENE, NAME, DESCRIPTOR, NETWORK = "scene", "name", "descriptor", "learned"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 import os
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, nullcontext
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,15 +17,22 @@ from loopclosure.errors import InputError, MapError, VocabularyError
 from loopclosure.features import Features
 from loopclosure.graph import correction
 from loopclosure.graph.thinning import thin
-from loopclosure.map.attachments import LEARNED, NAME, SCENE, TOKENS
+from loopclosure.history import History, describe
+from loopclosure.history.stream import MEMORY
+from loopclosure.map.attachments import DESCRIPTOR, NAME, SCENE
+from loopclosure.map.indexing import RecordMaker
 from loopclosure.map.naming import set_name, stored_places
 from loopclosure.places import Places
-from loopclosure.recognition import RECORD_VERSION, Recogniser, Step
+from loopclosure.retrieval.records import RECORD_VERSION
+from loopclosure.retrieval.retrievers import Retrievers
 from loopclosure.store import Keyframe, Link, MapStore, Observation, Session, View
 from loopclosure.verification.view import IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
+
+UNSTORED = 1 << 62
+"""The keys of frames that are only localised start here."""
 
 _CACHED_VIEWS = 48
 _OVERLAP = 0.4  # The cosine between two optical axes.
@@ -74,7 +81,8 @@ class KeyframeMap:
     ) -> None:
         if read_only and path is None:
             raise InputError("read_only needs a map file")
-        self._config, self._indexed, self._session = config, indexed, -1
+        self._config, self._indexed = config, indexed
+        self._session: int | None = None
         with ExitStack() as undo:
             self.store = store = undo.enter_context(MapStore(path, read_only, create=True))
             if store.is_blank:
@@ -94,40 +102,63 @@ class KeyframeMap:
         if self._is_behind:
             self._stored_sessions = set(self.store.sessions())
             self._load()
-            latest = self.store.keyframe_of_view(self.next_key - 1)
-            if latest is not None and latest.session == self._session:
-                self.recogniser.resume(latest.view_keys)
 
     def _load(self) -> None:
         self._is_behind = True
         store, config = self.store, self._config
         self._cache: OrderedDict[int, tuple[View, IndexedFeatures]] = OrderedDict()
-        self.beside: dict[int, list[int]] = {}  # For each camera, the views that overlapping ones have not yet left.
+        self._history: tuple[list[int], History] = [], History()
         self.next_key, self.count = store.next_key(), len(store)
-        self.recogniser = Recogniser(self.vocabulary, config, self._indexed_features)
+        self.retrievers = Retrievers(self.vocabulary, config.recognition)
         self._restore(range(self.next_key) if self._indexed is None else self._indexed)
+        self.latest: dict[int, int] = {}  # Each camera's newest view in this session.
+        for keyframe in () if self._session is None else store.keyframes_of(self._session):
+            self.latest |= enumerate(keyframe.view_keys)
         has_places = config.scenes.enabled or store.has_attachments(SCENE) or store.has_attachments(NAME)
         self.places: Places | None = stored_places(store, config) if has_places and self._indexed is None else None
-        self.night: Any = None
-        if config.learned.enabled:
-            from loopclosure.recognition.learned import LearnedRecogniser
-
-            self.night = LearnedRecogniser(config, lambda key: store.attachment(key, TOKENS) or b"")
-            previous = dict(store.sequence())
-            rows = ((key, previous[key], data) for key, data in store.attachments(LEARNED))
-            self.night.restore(rows, store.linked_keyframes())
         self._is_behind = False
 
     def _restore(self, keys: range) -> None:
-        store, rows = self.store, self.store.records(keys)
+        store, timeline, remade = self.store, self.retrievers.timeline, {}
         if store.meta("record_version") != RECORD_VERSION:
             logger.info("%s was indexed by another release; indexing its features again", store.name)
-            if store.read_only:
-                rows = ((key, previous, self._record(key)) for key, previous, _ in rows)
-            else:
-                self._rewrite_records()
+            remade = self._remade_records()
+        rows = ((key, previous, remade.pop(key, record)) for key, previous, record in store.records(keys))
+        self.retrievers.restore(rows, store.view_count(keys))
         overlaps = (pair for row in store.multi_camera_keyframes(keys) for pair in self._overlaps(*row))
-        self.recogniser.restore(rows, store.view_count(keys), chain(overlaps, store.linked_views(keys)))
+        for pair in chain(overlaps, store.linked_views(keys)):
+            timeline.join(*pair)
+        for key, descriptor in store.attachments(DESCRIPTOR):
+            if key in timeline.slot_of:
+                self.retrievers.descriptors.add(timeline.slot_of[key], descriptor)
+
+    def _remade_records(self) -> dict[int, bytes]:
+        """A writer stores them, and returns none."""
+        store, maker, remade = self.store, RecordMaker(self.vocabulary), {}
+        with nullcontext() if store.read_only else store.writing():
+            for keyframe in list(store.keyframes()):
+                for camera, record in enumerate(maker.records(keyframe, store.observation(keyframe))):
+                    if store.read_only:
+                        remade[keyframe.key + camera] = record
+                    else:
+                        store.set_record(keyframe, camera, record)
+            if not store.read_only:
+                store.set_meta("record_version", RECORD_VERSION)
+        return remade
+
+    def history(self) -> History:
+        """For a camera without a past of its own: that of views from all over the map."""
+        timeline = self.retrievers.timeline
+        stride = 1 << (len(timeline.keys) // MEMORY).bit_length()  # So that the sample seldom changes.
+        keys = [key for key in timeline.keys[::stride] if key in timeline.slot_of]
+        if keys != self._history[0]:
+            history = History()
+            for key in keys:
+                if (keyframe := self.store.keyframe_of_view(key)) is not None:
+                    views = describe(self.store.observation(keyframe), self.vocabulary)
+                    history = history.advanced(views[key - keyframe.key])[0]
+            self._history = keys, history.borrowed()
+        return self._history[1]
 
     def _overlaps(self, key: int, session: int, cameras: int) -> Iterator[tuple[int, int]]:
         """Views of one keyframe that look the same way. They are one place, and not look-alikes of each other."""
@@ -136,16 +167,6 @@ class KeyframeMap:
             for other in range(camera):
                 if rig is None or rig.first_T_cameras[camera][:3, 2] @ rig.first_T_cameras[other][:3, 2] > _OVERLAP:
                     yield key + camera, key + other
-
-    def _record(self, key: int) -> bytes:
-        return self.recogniser.record(self.recogniser.describe(self.store.view(key).usable))
-
-    def _rewrite_records(self) -> None:
-        with self.store.writing():
-            for keyframe in self.store.keyframes():
-                for camera, key in enumerate(keyframe.view_keys):
-                    self.store.set_record(keyframe, camera, self._record(key))
-            self.store.set_meta("record_version", RECORD_VERSION)
 
     def _cached(self, key: int) -> tuple[View, IndexedFeatures]:
         if key in self._cache:
@@ -160,7 +181,7 @@ class KeyframeMap:
         if len(self._cache) > _CACHED_VIEWS:
             self._cache.popitem(last=False)
 
-    def _indexed_features(self, key: int) -> IndexedFeatures:
+    def indexed_features(self, key: int) -> IndexedFeatures:
         try:
             return self._cached(key)[1]
         except MapError:
@@ -177,6 +198,11 @@ class KeyframeMap:
         keyframe = self.store.keyframe_of_view(key)
         return None if keyframe is None else self.view_of(keyframe, key - keyframe.key)
 
+    def has_lost(self, keyframe: Keyframe) -> bool:
+        """Whether a keyframe that this session stored has since been removed."""
+        is_own = keyframe.session == self._session and keyframe.key < self.next_key
+        return is_own and keyframe.key not in self.retrievers.timeline.slot_of
+
     def keys_near(self, position: np.ndarray, radius: float) -> set[int]:
         """The views within `radius` of a position in the map."""
         # A reader does not search what a writer has added since it opened the map.
@@ -186,52 +212,45 @@ class KeyframeMap:
         return keys
 
     def add(
-        self,
-        keyframe: Keyframe,
-        observation: Observation,
-        views: Sequence[CameraView],
-        steps: Sequence[Step],
-        learned: Any,
-        links: Sequence[Link],
+        self, views: Sequence[CameraView], observation: Observation, records: Sequence[bytes], links: Sequence[Link]
     ) -> None:
         """Store a keyframe with the loops that it has brought about, and keep the map under its cap."""
-        store, cap, self._session = self.store, self._config.map.max_keyframes, keyframe.session
-        attachments: Mapping[str, bytes] = {} if learned is None else learned.attachments
+        store, cap, keyframe = self.store, self._config.map.max_keyframes, views[0].keyframe
+        self._session, timeline = keyframe.session, self.retrievers.timeline
         with store.writing():
             if keyframe.session not in self._stored_sessions:
                 store.add_session(keyframe.session, self.sessions[keyframe.session])
-            store.add_keyframe(keyframe, observation, [step.record for step in steps])
-            store.attach(keyframe.key, attachments)
+            store.add_keyframe(keyframe, observation, records)
             self._write_links(links)
             dropped = thin(store, self.count + 1 - cap, cap, keyframe, links) if cap and self.count >= cap else []
             self._is_behind = True
         self._stored_sessions.add(keyframe.session)
         self.count, self.next_key = self.count + 1, keyframe.view_keys.stop
-        for view, step in zip(views, steps, strict=True):
+        for view, record in zip(views, records, strict=True):
             self._keep(view.key, view.view, view.indexed)
-            self.recogniser.commit(step)
-        self.beside = {}
+            self.retrievers.add(view.key, self.latest.get(view.camera), record)
+            self.latest[view.camera] = view.key
+        if DESCRIPTOR in observation.attachments:
+            self.retrievers.descriptors.add(timeline.slot_of[keyframe.key], observation.attachments[DESCRIPTOR])
         for pair in self._overlaps(keyframe.key, keyframe.session, keyframe.cameras):
-            self.recogniser.join(*pair)
-            for own, other in (pair, pair[::-1]):
-                self.beside.setdefault(own - keyframe.key, []).extend([other, *steps[other - keyframe.key].recent])
-        if learned is not None:
-            self.night.commit(learned)
+            timeline.join(*pair)
         if self.places is not None:
             previous = store.before(keyframe)
             self.places.add(keyframe.key, previous and previous.key, observation.attachments.get(SCENE))
         self._join(links)
-        for old, records in dropped:
-            self._forget(old, records)
+        for old, old_records in dropped:
+            self._forget(old, old_records)
         self._is_behind = False
 
     def add_links(self, links: Sequence[Link]) -> None:
-        if links:
-            with self.store.writing():
-                self._write_links(links)
-                self._is_behind = True
-            self._join(links)
-            self._is_behind = False
+        with self.store.writing():
+            self._write_links(links)
+            self._is_behind = True
+        self._join(links)
+        self._is_behind = False
+
+    def has_link(self, link: Link) -> bool:
+        return any(other.view_keys == link.view_keys for other in self.store.links_of(link.query))
 
     def revise_session(self, number: int, session: Session) -> None:
         if number in self._stored_sessions:
@@ -262,19 +281,23 @@ class KeyframeMap:
 
     def _join(self, links: Sequence[Link]) -> None:
         for link in links:
-            self.recogniser.join(*link.view_keys)
+            self.retrievers.timeline.join(*link.view_keys)
             if self.places is not None:
                 self.places.join(link.query, link.match)
 
     def _forget(self, keyframe: Keyframe, records: Sequence[bytes]) -> None:
         self.count -= 1
-        for key, record in zip(keyframe.view_keys, records, strict=True):
+        for camera, (key, record) in enumerate(zip(keyframe.view_keys, records, strict=True)):
             self._cache.pop(key, None)
-            self.recogniser.remove(key, record)
-        for extra in (self.night, self.places):
-            if extra is not None:
-                extra.remove(keyframe.key)
+            if self.latest.get(camera) == key:
+                del self.latest[camera]
+                if (previous := self.retrievers.timeline.previous_key(key)) is not None:
+                    self.latest[camera] = previous
+            self.retrievers.remove(key, record)
+        if self.places is not None:
+            self.places.remove(keyframe.key)
 
     def close(self) -> None:
-        self.recogniser.close()
+        """The index is freed now, since the garbage collector does not see its size."""
         self.store.close()
+        self.retrievers.words.clear()

@@ -8,10 +8,10 @@ from loopclosure.detector.arguments import VocabularySource, checked_vocabulary
 from loopclosure.errors import MapError
 from loopclosure.files import FilePath
 from loopclosure.graph import correction
-from loopclosure.recognition import RECORD_VERSION, Recogniser
-from loopclosure.store import Keyframe, MapStore, View
+from loopclosure.map.indexing import RecordMaker
+from loopclosure.retrieval.records import RECORD_VERSION
+from loopclosure.store import Keyframe, MapStore
 from loopclosure.store.new_file import new_file
-from loopclosure.verification.view import IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -33,12 +33,13 @@ def reindex_map(
 
     Keyframes whose features are damaged are left out, each with a warning.
     """
-    settings, wanted = Config.load(config), checked_vocabulary(vocabulary)
+    Config.load(config)
+    wanted = checked_vocabulary(vocabulary)
     with MapStore(path, read_only=True) as source, source.snapshot():
         wanted = wanted or source.vocabulary()
         with new_file(out) as temporary, MapStore(temporary, create=True) as target:
             target.initialise(wanted, RECORD_VERSION)
-            append(source, target, wanted, settings, progress, salvage=True)
+            append(source, target, wanted, progress, salvage=True)
             return len(target)
 
 
@@ -46,7 +47,6 @@ def append(
     source: MapStore,
     target: MapStore,
     vocabulary: Vocabulary,
-    config: Config,
     progress: Progress | None,
     salvage: bool = False,
 ) -> range:
@@ -54,19 +54,14 @@ def append(
 
     With `salvage`, only the features need to be whole, and the vocabulary may be another than the source's.
     """
-    recogniser = Recogniser(vocabulary, config, lambda key: IndexedFeatures(target.view(key).usable))
     first_key, first_session = target.next_key(), max(target.sessions(), default=-1) + 1
     keyframes, copied = list(source.keyframes()), set()
 
-    # A record also holds what was learned about a place, so it is kept where it is still valid.
-    keep_records = not salvage and source.meta("record_version") == RECORD_VERSION
-
-    def record(key: int, shot: View) -> bytes:
-        if keep_records:
-            return source.record(key)
-        vocabulary.check(shot.features.descriptors)
-        return recogniser.record(recogniser.describe(shot.usable))
-
+    maker = RecordMaker(vocabulary)
+    is_current = (
+        source.meta("record_version") == RECORD_VERSION and source.vocabulary().fingerprint == vocabulary.fingerprint
+    )
+    keeps_records = is_current and (not salvage or _has_whole_records(source))
     for start in range(0, len(keyframes), _BATCH):
         with target.writing():
             for keyframe in keyframes[start : start + _BATCH]:
@@ -77,7 +72,11 @@ def append(
                         raise
                     logger.warning("keyframe %d of session %d is damaged, and left out", keyframe.id, keyframe.session)
                     continue
-                records = list(map(record, keyframe.view_keys, observation.views))
+                records = (
+                    list(map(source.record, keyframe.view_keys))
+                    if keeps_records
+                    else maker.records(keyframe, observation)
+                )
                 target.add_keyframe(_renumbered(keyframe, first_key, first_session), observation, records)
                 copied.add(keyframe.key)
         if progress is not None:
@@ -91,6 +90,15 @@ def append(
         target.retire_keys(first_key + source.next_key())
         correction.inherit(source, target)
     return range(first_key, target.next_key())
+
+
+def _has_whole_records(source: MapStore) -> bool:
+    try:
+        for _ in source.records(range(source.next_key())):
+            pass
+    except MapError:
+        return False
+    return True
 
 
 def _renumbered(keyframe: Keyframe, keys: int, sessions: int) -> Keyframe:

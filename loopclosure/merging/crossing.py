@@ -1,24 +1,34 @@
 """Merging maps: copying them into one, and finding the loops between them."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from itertools import count, pairwise
+from contextlib import ExitStack, closing
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from loopclosure.config import Config, ConfigSource
-from loopclosure.detector.pipeline import PipelineState, Query, run_stages
+from loopclosure.detector.pipeline import Pipeline, Query
 from loopclosure.errors import InputError, MapError
 from loopclosure.graph import correction
 from loopclosure.graph.checks import ConsistencyCheck, LoopConstraint
-from loopclosure.map import KeyframeMap, require_vocabulary
+from loopclosure.history import describe
+from loopclosure.map import CameraView, KeyframeMap, require_vocabulary
 from loopclosure.merging.copying import FilePath, Progress, append, new_file
 from loopclosure.parallel import open_pool
-from loopclosure.recognition import RECORD_VERSION
+from loopclosure.poses.closure import Closure
 from loopclosure.results import Reason
+from loopclosure.retrieval.records import RECORD_VERSION
 from loopclosure.store import Link, MapStore
 
 Found = tuple[Link, LoopConstraint | None]
+
+
+_SHARE, _OVERLAP = 5000, 100  # Keyframes in one task, and those on either side that only lend it their evidence.
+
+
+class Share(NamedTuple):
+    replayed: Sequence[int]
+    reported: range
 
 
 class Merged(NamedTuple):
@@ -55,11 +65,12 @@ def merge_maps(
         with open_pool(scheduler, workers) as pool:
             with MapStore(temporary, create=True) as target:
                 target.initialise(vocabulary, RECORD_VERSION)
-                spans = [append(source, target, vocabulary, settings, progress) for source in sources]
+                spans = [append(source, target, vocabulary, progress) for source in sources]
+                sessions = [[each.key for each in target.keyframes_of(number)] for number in target.sessions()]
             tasks = [
                 pool.submit(_search, temporary, settings, known, share)
                 for known in spans[:-1]
-                for share in _shares(range(known.stop, spans[-1].stop), pool.size)
+                for share in _shares(sessions, known.stop)
             ]
             finished = count(1)
             done = None if progress is None else lambda: progress("Finding loops", next(finished), len(tasks))
@@ -90,24 +101,40 @@ def _require_different(sources: Sequence[MapStore]) -> None:
             owners.setdefault(digest, {})[stamp_ns] = source
 
 
-def _shares(keys: range, parts: int) -> list[range]:
-    bounds = [keys.start + len(keys) * part // parts for part in range(parts + 1)]
-    return [range(start, stop) for start, stop in pairwise(bounds) if start < stop]
+def _shares(sessions: Sequence[Sequence[int]], from_key: int) -> list[Share]:
+    """They do not depend on the number of workers, so neither does the result."""
+    return [
+        Share(
+            keys[max(start - _OVERLAP, 0) : start + _SHARE + _OVERLAP],
+            range(keys[start], keys[: start + _SHARE][-1] + 1),
+        )
+        for keys in sessions
+        if keys and keys[0] >= from_key
+        for start in range(0, len(keys), _SHARE)
+    ]
 
 
-def _search(path: Path, config: Config, known: range, queries: range) -> list[Found]:
-    """Look for each query alone among the known keys, so that the result does not depend on how work is shared."""
-    map, found = KeyframeMap(path, True, None, config, indexed=known), []
-    with map.store:
-        for keyframe in map.store.keyframes(queries.start):
-            if keyframe.key >= queries.stop:
-                break
-            views = [map.view_of(keyframe, camera) for camera in range(keyframe.cameras)]
-            descriptions = [map.recogniser.describe(view.view.usable) for view in views]
-            query = Query(map.store.observation(keyframe), views, descriptions)
-            outcome = run_stages(map, PipelineState.start(map, config), query, in_sequence=False)
-            found += [(closure.link, closure.constraint(config.odometry)) for closure in outcome.closures]
-    return found
+def _search(path: Path, config: Config, known: range, share: Share) -> list[Found]:
+    """Localise a stretch of one session among the known keys."""
+    map = KeyframeMap(path, True, None, config, indexed=known)
+    closures: list[Closure] = []
+    with closing(map):
+        pipeline = Pipeline(map, config)
+        state = pipeline.start()
+        for keyframe in filter(None, (map.store.keyframe_of_view(key) for key in share.replayed)):
+            observation = map.store.observation(keyframe)
+            descriptions = describe(observation, map.vocabulary)
+            ends = enumerate(zip(observation.views, descriptions, strict=True))
+            views = [CameraView(keyframe, camera, view, each.indexed) for camera, (view, each) in ends]
+            outcome = pipeline.step(state, Query(observation, views, descriptions))
+            state = outcome.state
+            closures += outcome.closures
+        closures += pipeline.finish(state).closures
+    return [
+        (closure.link, closure.constraint(config.odometry))
+        for closure in closures
+        if closure.query.key in share.reported
+    ]
 
 
 def _consistent(store: MapStore, found: Sequence[Found], config: Config) -> list[Link]:

@@ -57,8 +57,7 @@ def geometry_of(
     if (fitting := min(fitting, ours.has_true_intrinsics + theirs.has_true_intrinsics)) < 2:
         return Geometry(failed=(Check("pose: images that fit their calibration", fitting, 2),))
     settings = config.pose.model_copy(update={"monocular": (ours.monocular or theirs.monocular) and not trust_scale})
-    pairs = _pairs(query, match, sighting)
-    return measure(map, query, match, pairs if sighting.confirmed_by == "features" else pairs[:0], settings)
+    return measure(map, query, match, _pairs(query, match, sighting), settings)
 
 
 def _pairs(query: CameraView, match: CameraView, sighting: Match) -> np.ndarray:

@@ -22,7 +22,7 @@ _GROWTH = 1.2
 _BUDGET, _BUDGET_PER_VIEW = 250_000, 16
 
 
-class Bag(NamedTuple):
+class WordBag(NamedTuple):
     """An image's words, and beside each 64 bits of its descriptor and a tag for its angle and cell."""
 
     words: np.ndarray
@@ -30,13 +30,16 @@ class Bag(NamedTuple):
     tags: np.ndarray
 
     @classmethod
-    def of(cls, features: Features, codes: np.ndarray, words: np.ndarray) -> "Bag":
+    def of(cls, features: Features, codes: np.ndarray, words: np.ndarray) -> "WordBag":
         tags = pyramid_cells(features.points, features.image_size, 2)
         if features.angles is not None:
             tags += (
                 (features.angles % np.float32(360) * np.float32(TURNS / 360)).astype(np.int32) & (TURNS - 1)
             ) * CELLS
         return cls(words, codes.view(np.uint64)[:, 0].copy(), tags.astype(np.uint8))
+
+    def subset(self, kept: np.ndarray) -> "WordBag":
+        return WordBag(self.words[kept], self.signatures[kept], self.tags[kept])
 
     def to_bytes(self) -> bytes:
         """Twelve bytes a feature: the signature, then `word << 8 | tag`."""
@@ -58,7 +61,7 @@ class InvertedFile:
         weakref.finalize(self, postings.release, self._table).atexit = False
 
     def add(self, slot: int, bag: bytes | memoryview) -> None:
-        """Store a bag that `Bag.to_bytes` has just packed."""
+        """Store a bag that `WordBag.to_bytes` has just packed."""
         postings.insert(self._table, np.frombuffer(bytearray(bag), np.uint32).reshape(-1, 3), slot, _GROWTH)
         self._views += 1
 
@@ -94,7 +97,7 @@ class InvertedFile:
         postings.release(self._table)
         self._views = 0
 
-    def similarities(self, bag: Bag, slots: int) -> np.ndarray:
+    def similarities(self, bag: WordBag, slots: int) -> np.ndarray:
         """float32[slots], from 0 to about 1 for a copy of the query. It changes nothing."""
         scores = np.zeros(slots, np.float32)
         budget = _BUDGET + _BUDGET_PER_VIEW * self._views

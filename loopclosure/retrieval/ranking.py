@@ -1,61 +1,33 @@
-"""One query's similarities, read as places: runs of neighbouring views that stand above the background."""
-
-from collections.abc import Collection
+"""Order statistics of one query's similarities."""
 
 import numpy as np
 
-from loopclosure.retrieval.sequence import Evidence, accumulate, background
-from loopclosure.retrieval.timeline import NEXT, NONE, ORIGIN, PREVIOUS, Timeline, slope, walk
+from loopclosure.jit import brief_kernel
 
-_UNAVAILABLE = -1.0
-_SURROUNDINGS = 128
+_SAMPLES = 128
 
 
-class Ranking:
-    """`recent` holds the slots, from `head` back, that the camera has not yet left. They are no candidates."""
+def background(scores: np.ndarray) -> tuple[float, float]:
+    """The median similarity and its spread, from an even sample. The lower half holds no true match."""
+    sample = np.sort(scores[:: len(scores) // _SAMPLES + 1])
+    sample = sample[: np.searchsorted(sample, np.inf)]
+    if not len(sample):
+        return np.nan, np.nan
+    median = sample.item(len(sample) // 2)
+    return median, median - sample.item(len(sample) // 6)
 
-    def __init__(
-        self,
-        timeline: Timeline,
-        similarities: np.ndarray,
-        head: int,
-        excluded: Collection[int],
-        allowed: Collection[int] | None,
-    ) -> None:
-        self._links, self.similarities = timeline.links, similarities
-        # In a large map, the whole of the query's own street or building stands above the rest.
-        nearby = timeline.surroundings(int(similarities.argmax()), _SURROUNDINGS)
-        self.level, self.spread = max(background(similarities), background(similarities[nearby]), key=sum)
-        self.recent = slope(self._links, similarities, head, PREVIOUS, self.level + self.spread)
-        self._available = similarities.copy()
-        if allowed is not None:
-            self._available[:], kept = _UNAVAILABLE, timeline.slots(allowed)
-            self._available[kept] = similarities[kept]
-        self._available[self.recent] = _UNAVAILABLE
-        if excluded or timeline.vacant:
-            self._available[timeline.vacant + timeline.slots(excluded)] = _UNAVAILABLE
-        self._unvisited = self._available.copy()
 
-    def evidence(self, before: Evidence) -> Evidence:
-        return accumulate(before, self._available, self._links, self.level, self.spread)
-
-    def best_unvisited(self) -> int:
-        """The most similar view outside the places visited so far, or NONE."""
-        slot = int(self._unvisited.argmax())
-        return slot if self._unvisited[slot] > 0 else NONE
-
-    def around(self, slot: int, behind: int, ahead: int) -> list[int]:
-        """The available slots near one, in time order."""
-        before, after = walk(self._links, slot, PREVIOUS, behind + 1), walk(self._links, slot, NEXT, ahead + 1)
-        return [near for near in before[:0:-1].tolist() + after.tolist() if self._available.item(near) >= 0]
-
-    def origins(self, slots: list[int]) -> set[int]:
-        """Some slots, and those that first showed their places."""
-        return {*slots, *self._links[slots, ORIGIN].tolist()}
-
-    def visit(self, slot: int) -> set[int]:
-        """Strike out the place around a slot, and return it: its slots, and those of earlier visits to them."""
-        foot = self.level + max(self.spread, (float(self.similarities[slot]) - self.level) / 4)
-        place = np.concatenate([slope(self._links, self.similarities, slot, way, foot) for way in (PREVIOUS, NEXT)])
-        self._unvisited[place] = _UNAVAILABLE
-        return self.origins(place.tolist())
+@brief_kernel
+def strongest(values: np.ndarray, count: int) -> np.ndarray:
+    """The indices of the `count` largest positive values, largest first."""
+    best, found, least = np.empty(count + 1, np.int32), 0, np.float32(0)
+    for index, value in enumerate(values):
+        if value > least:
+            position = found
+            while position and values[best[position - 1]] < value:
+                best[position] = best[position - 1]
+                position -= 1
+            best[position], found = index, min(found + 1, count)
+            if found == count:
+                least = values[best[count - 1]]
+    return best[:found]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,6 @@ class Observation:
     views: tuple[View, ...]
     digest: int
     attachments: dict[str, bytes] = field(default_factory=dict)
-    learned: Any = None
     seconds: dict[str, float] = field(default_factory=dict)
 
 

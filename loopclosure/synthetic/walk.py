@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from loopclosure.camera import Camera, Pinhole
+from loopclosure.synthetic.night import by_night
 from loopclosure.synthetic.paths import drifted
 from loopclosure.synthetic.recording import millimetres, write_calibration, write_picture, write_tables
 from loopclosure.synthetic.renderer import Renderer, Rendering
@@ -66,6 +67,11 @@ class Walk:
 
     def images(self) -> list[np.ndarray]:
         return [self.image(index) for index in range(len(self))]
+
+    def night(self, index: int) -> np.ndarray:
+        """A frame's image by night, under other lamps."""
+        pose = self.poses[index]
+        return by_night(self.render(pose), self._renderer.bearings, pose, int(self.stamps_ns[index]))
 
     def right(self, index: int, baseline: float = 0.12) -> np.ndarray:
         return self.frame(index, baseline).image

@@ -14,7 +14,7 @@ _FITS = 16
 
 
 @kernel
-def haze(pairs: np.ndarray, codes: np.ndarray, others: np.ndarray) -> int:
+def descriptor_distance(pairs: np.ndarray, codes: np.ndarray, others: np.ndarray) -> int:
     """The lower quartile of the pairs' descriptor distances: about 25 bits in equal light, 50 by night."""
     counts = np.zeros(257, np.int32)
     for i in range(len(pairs)):

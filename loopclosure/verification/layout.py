@@ -7,7 +7,7 @@ import numpy as np
 
 from loopclosure.encoding.pyramid import fill_pyramid, find_cells, pyramid_length
 from loopclosure.jit import float_kernel, inline, int64
-from loopclosure.verification.view import Extent, X, Y
+from loopclosure.verification.view import Size, X, Y
 
 _LEVELS = 3
 _BINS = pyramid_length(1, _LEVELS)
@@ -15,9 +15,9 @@ _BINS = pyramid_length(1, _LEVELS)
 
 @inline
 def _in_common_view(
-    own: np.ndarray, geometry: np.ndarray, usable: np.ndarray, theirs: np.ndarray, other: np.ndarray, extent: Extent
-) -> np.ndarray:
-    """The usable features that the inliers' best-fitting similarity carries into the other image."""
+    own: np.ndarray, geometry: np.ndarray, usable: np.ndarray, theirs: np.ndarray, other: np.ndarray, size: Size
+) -> tuple[np.ndarray, float]:
+    """The usable features that the inliers' best-fitting similarity carries into the other image, and its zoom."""
     here = there = product = 0j
     energy = 0.0
     for i in range(len(own)):
@@ -29,16 +29,16 @@ def _in_common_view(
     for i in range(len(usable)):
         seen = gain * (complex(geometry[X, i], geometry[Y, i]) - here) + there
         visible[count] = i
-        count += usable[i] & (seen.real > 0) & (seen.real < extent[0]) & (seen.imag > 0) & (seen.imag < extent[1])
-    return visible[:count]
+        count += usable[i] & (seen.real > 0) & (seen.real < size[0]) & (seen.imag > 0) & (seen.imag < size[1])
+    return visible[:count], abs(gain)
 
 
 @inline
-def _pyramid(geometry: np.ndarray, chosen: np.ndarray, extent: Extent) -> np.ndarray:
+def _pyramid(geometry: np.ndarray, chosen: np.ndarray, size: Size) -> np.ndarray:
     points, cells = np.empty((len(chosen), 2), np.float32), np.empty(len(chosen), np.int32)
     for i, index in enumerate(chosen):
         points[i, 0], points[i, 1] = geometry[X, index], geometry[Y, index]
-    find_cells(points, extent[0], extent[1], 1 << _LEVELS, cells)
+    find_cells(points, size[0], size[1], 1 << _LEVELS, cells)
     pyramid = np.zeros(_BINS, np.float32)
     if len(chosen):
         fill_pyramid(cells, np.zeros(len(chosen), np.int32), int64(1), int64(_LEVELS), pyramid)
@@ -49,16 +49,23 @@ def _pyramid(geometry: np.ndarray, chosen: np.ndarray, extent: Extent) -> np.nda
 def layout_similarity(
     own: np.ndarray,
     geometry: np.ndarray,
-    extent: Extent,
+    size: Size,
     usable: np.ndarray,
     theirs: np.ndarray,
     other: np.ndarray,
-    other_extent: Extent,
-) -> float:
-    """From 0 to 1: the intersection of the pyramids of one view's inliers `own` and of its features in common view."""
-    inliers = _pyramid(geometry, own, extent)
-    features = _pyramid(geometry, _in_common_view(own, geometry, usable, theirs, other, other_extent), extent)
+    other_size: Size,
+) -> tuple[float, float, float, float]:
+    """From 0 to 1: the intersection of the pyramids of one view's inliers `own` and of its features in common view.
+
+    Also the share of the finest cells with such features that have an inlier, which a richly textured sign cannot sway.
+    """
+    inliers = _pyramid(geometry, own, size)
+    common, zoom = _in_common_view(own, geometry, usable, theirs, other, other_size)
+    features = _pyramid(geometry, common, size)
     shared = 0.0
     for i in range(_BINS):
         shared += min(inliers[i], features[i])
-    return shared
+    matched = textured = 0
+    for i in range(_BINS - 4**_LEVELS, _BINS):
+        matched, textured = matched + (inliers[i] > 0), textured + (inliers[i] + features[i] > 0)
+    return shared, matched / max(textured, 1), len(common), zoom

@@ -5,12 +5,13 @@ import numpy as np
 from loopclosure.features.hamming import BLOCK, INDEX_BITS, INDEX_MASK, NOTHING, nearest_of_all, nearest_two
 from loopclosure.features.ordering import counting_order
 from loopclosure.jit import inline, int64, kernel
-from loopclosure.verification.view import ANGLE, IndexedFeatures, is_still
+from loopclosure.verification.neighbours import supported
+from loopclosure.verification.view import ANGLE, IndexedFeatures, X, Y, is_still
 
-MAX_DISTANCE = 80
+MAX_DISTANCE = 80  # Bits of 256. True matches by night reach that, and the best of chance ones starts there.
 _BINS = 72
-_WINDOW_BINS = 5  # An angle repeats to within about 25 degrees.
-_ROLL_SAMPLES = 192
+_ANGLE_TOLERANCE = 25.0  # Degrees within which the angle of a feature repeats.
+_ROLL_SAMPLES = 128  # Fewer miss the roll of views that barely overlap.
 
 
 def match_views(
@@ -45,21 +46,14 @@ def _angle_bins(angles: np.ndarray) -> np.ndarray:
     return bins
 
 
-@inline
-def _roll(
-    codes: np.ndarray,
-    bins: np.ndarray,
-    first: np.ndarray,
-    others: np.ndarray,
-    other_bins: np.ndarray,
-    second: np.ndarray,
-) -> int:
-    """The turn between the images, in bins, on which a sample's distinctive matches agree; else 0.
+@kernel
+def common_roll(codes: np.ndarray, first: np.ndarray, others: np.ndarray, second: np.ndarray) -> float:
+    """The turn between the images, in degrees, on which a sample's distinctive matches agree; else 0.
 
-    Matches that stay at their pixel may be fixtures, which never turn, so they count for little.
+    Matches that stay at their pixel may travel with the camera and never turn, so they count for little.
     """
     step = len(codes) // _ROLL_SAMPLES + 1
-    found = nearest_of_all(codes, others, step)
+    found, bins, other_bins = nearest_of_all(codes, others, step), _angle_bins(first[ANGLE]), _angle_bins(second[ANGLE])
     votes = np.zeros(_BINS, np.float32)
     for i in range(len(found)):
         distance, runner_up = found[i, 0] >> INDEX_BITS, found[i, 1] >> INDEX_BITS
@@ -73,7 +67,7 @@ def _roll(
     for turn in range(_BINS):
         if votes[turn] > max(votes[best], 1.5 * votes[0]):
             best = turn
-    return best
+    return best * (360 / _BINS)
 
 
 @kernel
@@ -82,16 +76,17 @@ def match_along_roll(
     geometry: np.ndarray,
     others: np.ndarray,
     other_geometry: np.ndarray,
-    oriented: bool,
+    roll: float,
+    tolerance: float,
     max_distance: int,
-) -> tuple[np.ndarray, float]:
-    """Matches among features whose angles differ by the images' common turn, and that turn in degrees.
+) -> np.ndarray:
+    """Matches among features whose angles differ by `roll`, to within `tolerance` degrees.
 
-    That is a sixth of the work of a full search, with a sixth of the distractors. There is no ratio test:
-    by night or on repeated texture it drops most true matches, and their neighbours sort them out better.
+    At 25 degrees that is a sixth of the work of a full search, with a sixth of the distractors. There is no ratio
+    test: by night or on repeated texture it drops most true matches, and their neighbours sort them out better.
     """
     bins, other_bins = _angle_bins(geometry[ANGLE]), _angle_bins(other_geometry[ANGLE])
-    roll = _roll(codes, bins, geometry, others, other_bins, other_geometry) if oriented else 0
+    turn, window = round(roll * (_BINS / 360)), round(tolerance * (_BINS / 360))
     rows = counting_order(bins, int64(_BINS))[0]
     order, starts = counting_order(other_bins, int64(_BINS))
     count = len(order)
@@ -101,8 +96,32 @@ def match_along_roll(
     spans = np.empty((-(-len(rows) // BLOCK), 2), np.int64)
     for block in range(len(spans)):
         low, high = bins[rows[block * BLOCK]], bins[rows[min(block * BLOCK + BLOCK, len(rows)) - 1]]
-        first = (low + roll - _WINDOW_BINS + _BINS) % _BINS
-        end = first + (min(high - low + 2 * _WINDOW_BINS + 1, _BINS) if oriented else _BINS)
+        first = (low + turn - window + _BINS) % _BINS
+        end = first + min(high - low + 2 * window + 1, _BINS)
         spans[block, 0], spans[block, 1] = starts[first], starts[end % _BINS] + count * (end // _BINS)
-    found = nearest_two(codes, rows, others, twice_round, spans)
-    return one_to_one(rows, found, count, max_distance, 2.0), roll * (360 / _BINS)
+    return one_to_one(rows, nearest_two(codes, rows, others, twice_round, spans), count, max_distance, 2.0)
+
+
+def consistent_matches(
+    query: IndexedFeatures, stored: IndexedFeatures, roll: float | None = None, max_distance: int = MAX_DISTANCE
+) -> np.ndarray:
+    """Matches that turn by one roll and move as their neighbours do. A known `roll` narrows the search."""
+    views = query.codes, query.geometry, stored.codes, stored.geometry
+    if query.features.angles is None or stored.features.angles is None:
+        roll, tolerance = 0.0, 180.0
+    elif roll is None:
+        roll, tolerance = common_roll(*views), _ANGLE_TOLERANCE
+    else:
+        tolerance = _ANGLE_TOLERANCE / 2
+    return supported(match_along_roll(*views, roll, tolerance, max_distance), query.geometry, stored.geometry, roll)
+
+
+def consistent_among(pairs: np.ndarray, query: IndexedFeatures, stored: IndexedFeatures) -> np.ndarray:
+    """Those of another matcher's pairs that move as their neighbours do, at the roll that most of them share."""
+    here, there = (
+        view.geometry[X, side] + 1j * view.geometry[Y, side]
+        for view, side in zip((query, stored), pairs.T, strict=True)
+    )
+    turns = np.concatenate([(there - np.roll(there, by)) * (here - np.roll(here, by)).conj() for by in (1, 3, 7, 31)])
+    votes = np.bincount(np.rint(np.angle(turns) * (_BINS / 4 / np.pi)).astype(int) % (_BINS // 2), minlength=1)
+    return supported(pairs, query.geometry, stored.geometry, float(votes.argmax() * 720 / _BINS))

@@ -11,26 +11,26 @@ X, Y, ANGLE, SCALE = range(4)
 MIN_FEATURES = 20
 _STILL = 3.5  # Working pixels within which a match has not moved; a robot's body vibrates a little.
 _LANDMARKS = 8
-_CELL = 32.0
-Extent = tuple[float, float]
+GRID = 16, 24  # Rows and columns of the cells in which parts of a view are marked; those of the structure tokens.
+Size = tuple[float, float]
 
 
 class IndexedFeatures:
     """`codes` is uint32[n, 8]. `geometry` is float32[4, n], with the rows X, Y, ANGLE and SCALE.
 
-    Lengths are in pixels of an image with 640 x 480 pixels' worth, which `extent` is the size of, so
+    Lengths are in pixels of an image with 640 x 480 pixels' worth, which `size` is the size of, so
     that one tolerance suits every camera. Unknown angles and scales are 0. `spread` is the share of the
     image's cells that have a feature.
     """
 
-    __slots__ = ("codes", "extent", "features", "geometry", "spread")
+    __slots__ = ("codes", "features", "geometry", "size", "spread")
 
     def __init__(self, features: Features) -> None:
         width, height = features.image_size
         unit = (WORKING_PIXELS / (width * height)) ** 0.5
         unknown = np.zeros(len(features), np.float32)
         self.features = features
-        self.extent = width * unit, height * unit
+        self.size = width * unit, height * unit
         self.codes = np.require(binary_codes(features.descriptors), requirements=("C", "W")).view(np.uint32)
         self.geometry = _geometry(
             features.points,
@@ -38,24 +38,31 @@ class IndexedFeatures:
             unknown if features.scales is None else features.scales,
             unit,
         )
-        self.spread = _spread(self.geometry, self.extent)
+        self.spread = np.count_nonzero(np.bincount(self.cells(GRID))) / (GRID[0] * GRID[1])
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def is_blank(self, among: np.ndarray | None = None) -> bool:
-        """Too bare to show a place, judged by all features or those marked in `among`."""
-        return _landmarks(self.geometry, self.extent, np.ones(len(self), bool) if among is None else among) < _LANDMARKS
+    def outside(self, cells: np.ndarray | None) -> np.ndarray:
+        """Which features lie outside the marked cells of a grid over the image."""
+        return np.ones(len(self), bool) if cells is None else ~cells.ravel()[self.cells(cells.shape)]
+
+    def cells(self, grid: tuple[int, ...]) -> np.ndarray:
+        """Each feature's cell on a grid of (rows, columns), row by row."""
+        return _cells(self.geometry, self.size, grid[0], grid[1])
+
+    def is_blank(self, among: np.ndarray) -> bool:
+        """Too bare to show a place, judged by the features marked in `among`."""
+        return _landmarks(self.geometry, self.size, among) < _LANDMARKS
 
 
 @brief_kernel
-def _spread(geometry: np.ndarray, extent: Extent) -> float:
-    columns, rows = int(extent[0] / _CELL) + 1, int(extent[1] / _CELL) + 1
-    occupied = np.zeros((rows, columns), np.bool_)
-    for i in range(geometry.shape[1]):
-        row, column = int(geometry[Y, i] * (1 / _CELL)), int(geometry[X, i] * (1 / _CELL))
-        occupied[min(max(row, 0), rows - 1), min(max(column, 0), columns - 1)] = True
-    return occupied.sum() * _CELL**2 / WORKING_PIXELS
+def _cells(geometry: np.ndarray, size: Size, rows: int, columns: int) -> np.ndarray:
+    cells = np.empty(geometry.shape[1], np.int32)
+    for i in range(len(cells)):
+        row, column = int(geometry[Y, i] * (rows / size[1])), int(geometry[X, i] * (columns / size[0]))
+        cells[i] = min(max(row, 0), rows - 1) * columns + min(max(column, 0), columns - 1)
+    return cells
 
 
 @inline
@@ -64,7 +71,7 @@ def is_still(first: np.ndarray, a: int, second: np.ndarray, b: int) -> bool:
 
 
 @brief_kernel
-def _landmarks(geometry: np.ndarray, extent: Extent, among: np.ndarray) -> int:
+def _landmarks(geometry: np.ndarray, size: Size, among: np.ndarray) -> int:
     """Count the features in the middle, from the third pyramid level up.
 
     A covered lens has corners too: its noise on the finest levels, and captions or the robot at the edges.
@@ -77,7 +84,7 @@ def _landmarks(geometry: np.ndarray, extent: Extent, among: np.ndarray) -> int:
     if coarse == np.inf:  # Some extractors have no pyramid.
         coarse = np.float32(0)
     for i in range(len(among)):
-        is_central = (abs(geometry[X, i] / extent[0] - 0.5) < 0.35) & (abs(geometry[Y, i] / extent[1] - 0.42) < 0.22)
+        is_central = (abs(geometry[X, i] / size[0] - 0.5) < 0.35) & (abs(geometry[Y, i] / size[1] - 0.42) < 0.22)
         count += among[i] & is_central & (geometry[SCALE, i] >= coarse)
     return count
 

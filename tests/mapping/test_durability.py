@@ -9,13 +9,13 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from loopclosure import LoopClosureError, LoopDetector, Vocabulary
+from loopclosure.decision.filter import LoopFilter
 from loopclosure.errors import MapError
 from loopclosure.merging import reindex_map
 from loopclosure.store import MapStore, checkpoints, database, is_map
@@ -115,16 +115,15 @@ def test_failed_writes_leave_the_detector_as_it_was(tour, tmp_path):
 
 
 def test_a_failed_flush_keeps_its_loops(monkeypatch):
-    detector = LoopDetector()
-    feed(detector, [random_features(seed) for seed in range(3)])
-    found = detector.compare(random_features(0), random_features(0))[0]
-    held = [(replace(found, query_key=2, match_key=0),)]
-    monkeypatch.setattr(detector._map.recogniser, "flush", lambda: held.pop() if held else ())
+    detector = LoopDetector(config={"recognition": {"strictness": 10}})
+    for seed in (*range(9), 0):
+        detector.add(random_features(seed))
+    monkeypatch.setattr(LoopFilter, "at_the_end", lambda _, revisits: [held for each in revisits for held in each.held])
     detector._store._db.run("PRAGMA query_only = ON")
     with pytest.raises(MapError):
         detector.flush()
     detector._store._db.run("PRAGMA query_only = OFF")
-    assert [(loop.query_id, loop.match_id) for loop in detector.flush()] == [(2, 0)]
+    assert [(loop.query_id, loop.match_id) for loop in detector.flush()] == [(9, 0)]
     assert detector.flush() == ()
 
 
@@ -187,6 +186,7 @@ def test_a_second_writer_is_refused_but_a_reader_is_not(vocabulary, tmp_path):
 
 
 SECOND_WRITER = """
+from loopclosure.decision.filter import LoopFilter
 from loopclosure.errors import MapError
 from loopclosure.store import MapStore
 try:

@@ -5,7 +5,7 @@ import pytest
 
 from loopclosure import LoopClosureError, LoopDetector
 from loopclosure.retrieval import index as index_module
-from loopclosure.retrieval.index import Bag, InvertedFile
+from loopclosure.retrieval.index import InvertedFile, WordBag
 from loopclosure.retrieval.voting import plain_weights, signature_weights
 
 WORDS, SLOTS = 12, 40
@@ -15,7 +15,7 @@ VOCABULARY = SimpleNamespace(size=WORDS, weights=np.linspace(0.5, 3, WORDS, dtyp
 def random_bag(rng, count=None):
     count = rng.integers(0, 60) if count is None else count
     signatures = np.packbits(rng.random((count, 64)) < 0.11, axis=1).view(np.uint64)[:, 0]
-    return Bag(
+    return WordBag(
         rng.integers(WORDS, size=count, dtype=np.int32), signatures, rng.integers(256, size=count, dtype=np.uint8)
     )
 
@@ -91,6 +91,6 @@ def test_a_damaged_bag_is_refused(damage):
 def test_closing_a_detector_frees_its_postings(laps):
     with LoopDetector() as detector:
         detector.add(laps.image(0))
-        table = detector._map.recogniser._index._table
+        table = detector._map.retrievers.words._table
         assert table.any()
     assert not table.any()

@@ -3,12 +3,15 @@ import numpy as np
 import pytest
 from scipy.spatial import Delaunay, cKDTree
 
-from loopclosure import Config, Features, Reason
+from loopclosure import Config, Features, LoopDetector, Reason
 from loopclosure.features.extraction import extractor_for
-from loopclosure.verification.comparison import displacement, measure
+from loopclosure.history.change import change_of_view
+from loopclosure.history.travellers import travelling_cells
+from loopclosure.verification.alignment import guided_pairs
+from loopclosure.verification.comparison import measure
 from loopclosure.verification.coverage import flatness, solidity
 from loopclosure.verification.epipolar import epipolar_inliers
-from loopclosure.verification.matching import match_along_roll, match_views
+from loopclosure.verification.matching import common_roll, consistent_among, match_along_roll, match_views
 from loopclosure.verification.neighbours import supported
 from loopclosure.verification.view import IndexedFeatures
 
@@ -54,7 +57,9 @@ def test_any_roll_is_found_and_matched_one_to_one(laps, degrees):
     image, turn = laps.image(3), cv2.getRotationMatrix2D((320, 240), -degrees, 1)
     turn[:, 2] += 9
     first, second = view_of(image), view_of(cv2.warpAffine(image, turn, SIZE))
-    pairs, roll = match_along_roll(first.codes, first.geometry, second.codes, second.geometry, True, 80)
+    roll = common_roll(first.codes, first.geometry, second.codes, second.geometry)
+    pairs = match_along_roll(first.codes, first.geometry, second.codes, second.geometry, roll, 25.0, 80)
+    assert len(consistent_among(match_views(first, second), first, second)) > 0.8 * len(match_views(first, second))
     assert abs((roll - degrees + 180) % 360 - 180) <= 10
     assert len(set(pairs[:, 0])) == len(set(pairs[:, 1])) == len(pairs)
     inliers = measure(first, second).pairs
@@ -110,24 +115,49 @@ def test_solidity_agrees_with_an_exact_hull(seed):
 
 def test_a_shared_picture_is_a_copy_and_a_nearby_view_is_not(laps):
     first, second, poster = laps.image(3), laps.image(40), laps.image(20)[140:360, 200:480]
-    assert measure(view_of(laps.image(10)), view_of(laps.image(11))).fault is None
+    assert LoopDetector().compare(laps.image(10), laps.image(11))[0].reason is Reason.ACCEPTED
     first[130:350, 150:430], second[150:370, 190:470] = poster, poster
-    agreement = measure(view_of(first), view_of(second))
-    assert len(agreement.pairs) > 100
-    assert agreement.fault is Reason.LAYOUT
+    match = LoopDetector().compare(first, second)[0]
+    assert len(match.pairs) > 100
+    assert match.reason is not Reason.ACCEPTED
 
 
-def test_what_stays_at_its_pixel_counts_only_if_everything_does(laps):
-    first, second, body = laps.image(3), laps.image(40), laps.image(20)[200:330]
-    first[-130:] = second[-130:] = body
-    agreement = measure(view_of(first), view_of(second))
-    assert agreement.score < 4
-    assert agreement.has_many_fixtures
-    assert measure(view_of(first), view_of(first)).is_still
-    assert measure(view_of(first), view_of(first)).score > 900
+def test_what_travels_with_the_camera_is_found_and_counts_for_nothing(laps):
+    images, body = [laps.image(index) for index in (3, 22, 40, 60)], laps.image(20)[200:330]
+    assert travelling_cells(view_of(images[0]), map(view_of, images[1:])) is None
+    for sway, image in enumerate(images):
+        image[-130:] = np.roll(body, 15 * sway, axis=1)
+    first, *witnesses = map(view_of, images)
+    cells = travelling_cells(first, witnesses)
+    assert cells[12:].mean() > 0.7 and not cells[:9].any()
+    assert measure(first, witnesses[0]).score > 30 > 4 > measure(first, witnesses[0], cells).score
 
 
-def test_displacement_is_in_working_pixels(laps):
+def test_a_witness_of_the_same_place_hides_nothing(laps):
+    view = view_of(laps.image(30))
+    assert travelling_cells(view, [view, view, view_of(laps.image(3))]) is None
+
+
+def test_change_of_view_grows_with_motion_and_not_with_noise(laps):
     image = laps.image(3)
-    assert displacement(view_of(image), view_of(np.roll(image, 30, axis=1))) == pytest.approx(30, abs=1.5)
-    assert displacement(view_of(image), view_of(image * 0)) == np.inf
+    noisy = cv2.add(image, np.random.default_rng(0).integers(0, 6, image.shape, np.uint8))
+    others = noisy, np.roll(image, 30, axis=1), np.roll(image, 90, axis=1), laps.image(40)
+    changes = [change_of_view(view, view.outside(None), view_of(image)) for view in map(view_of, others)]
+    assert changes[0] == 0 < changes[1] < changes[2] < 1 <= changes[3]
+
+
+def test_an_alignment_guides_the_search_and_invents_no_inliers(laps):
+    image = laps.image(3)
+    first, second = view_of(image), view_of(np.roll(image, 100, axis=1))
+    pairs = guided_pairs(first, second, (0.15, 0.0))
+    moves = second.features.points[pairs[:, 1]] - first.features.points[pairs[:, 0]]
+    assert (np.linalg.norm(moves - (100, 0), axis=1) < 4).sum() > max(300, 0.95 * len(pairs))
+    assert max(len(guided_pairs(first, view_of(laps.image(other)), (0.0, 0.0))) for other in (22, 40, 60)) < 20
+
+
+def test_a_faint_image_under_a_moving_lamp_keeps_its_matches(laps):
+    scene, x = laps.image(3).astype(float), np.linspace(-1, 1, 640)
+    first, second = (
+        view_of((60 + 0.12 * scene + 120 * np.exp(-4 * (x - at) ** 2)).astype(np.uint8)) for at in (-0.5, 0.5)
+    )
+    assert len(measure(first, second).pairs) > 300

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tools.benchmarks import correction, kernels, keyframe, maps, poses, replay, scale, server, startup, video
 from tools.benchmarks.yardstick import Inputs, in_fresh_process, rows_on_one_thread
-from tools.score_sequences import print_row
+from tools.decision.tables import print_row
 
 PARTS = {
     "keyframe": keyframe.rows,

@@ -9,11 +9,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from loopclosure import Features, LoopDetector, PoseKind, Vocabulary
+from loopclosure import LoopDetector, PoseKind, Vocabulary
 from loopclosure.camera.pose_algebra import pose_of
-from loopclosure.config import Config
-from loopclosure.recognition import RECORD_VERSION, Recogniser
-from loopclosure.store import Keyframe, Link, MapStore, Observation, Odometry, Session, View
+from loopclosure.map.indexing import RecordMaker
+from loopclosure.retrieval.records import RECORD_VERSION
+from loopclosure.store import Keyframe, Link, MapStore, Observation, Odometry, Session
 from tools.benchmarks.distractors import distractors
 from tools.benchmarks.keyframe import time_adds
 from tools.benchmarks.yardstick import Inputs, Rows, resident
@@ -42,20 +42,19 @@ def on_circle(index: int, drift: float = 0.0) -> np.ndarray:
     return pose_of(cv2.Rodrigues(np.array([0, 0, angle]))[0], 100 * np.array([np.cos(angle), np.sin(angle), 0]))
 
 
-def write_laps(path: Path, frames: Iterator[Features], count: int) -> None:
+def write_laps(path: Path, frames: Iterator[Observation], count: int) -> None:
     """Laps of a circle with a loop at every tenth keyframe, written straight to the store."""
     vocabulary = Vocabulary.default()
-    recogniser, covariance = Recogniser(vocabulary, Config(), None), np.diag([1e-3] * 3 + [1e-5] * 3)
+    maker, covariance = RecordMaker(vocabulary), np.diag([1e-3] * 3 + [1e-5] * 3)
     with MapStore(path, create=True) as store:
         store.initialise(vocabulary, RECORD_VERSION)
-        for key, features in zip(range(count), frames, strict=False):
+        for key, observation in zip(range(count), frames, strict=False):
             reading = Odometry(on_circle(key, 1e-3), 0, 200 * np.pi * key / _LAP, 2 * np.pi * key / _LAP)
             keyframe = Keyframe(key, 0, key, key, key + 1, 1, 0.0, (), reading, reading.pose, 0)
             with store.writing():
                 if not key:
                     store.add_session(0, Session(None, None))
-                record = recogniser.record(recogniser.describe(features))
-                store.add_keyframe(keyframe, Observation((View(features),), key + 1), [record])
+                store.add_keyframe(keyframe, observation, maker.records(keyframe, observation))
                 if key >= _LAP and key % 10 == 0:
                     store.add_link(Link(key, key - _LAP, 1.0, 100, "features", PoseKind.METRIC, np.eye(4), covariance))
 
@@ -66,9 +65,9 @@ def soak(inputs: Inputs) -> Rows:
     with tempfile.TemporaryDirectory() as folder, LoopDetector(config=config, map=Path(folder, "m")) as detector:
         for part in np.array_split(np.arange(_SOAK), 10):
             seconds = np.empty(len(part))
-            for row, (index, features) in enumerate(zip(part, frames, strict=False)):
+            for row, (index, observation) in enumerate(zip(part, frames, strict=False)):
                 odometry, start = on_circle(index), time.thread_time()
-                detector.add(features, odometry=odometry)
+                detector.add(observation, odometry=odometry)
                 seconds[row] = time.thread_time() - start
             disk = sum(path.stat().st_size for path in Path(folder).iterdir())
             tenths.append((seconds.mean() * 1e3, np.percentile(seconds, 99) * 1e3, resident() / 1e6, disk / 1e6))

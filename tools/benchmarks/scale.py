@@ -2,19 +2,22 @@
 
 import tempfile
 import time
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from loopclosure import Config, Features, LoopDetector, Vocabulary
-from loopclosure.recognition import Recogniser
+from loopclosure import Features, LoopDetector, Vocabulary
+from loopclosure.history import describe
 from loopclosure.retrieval.index import InvertedFile
 from loopclosure.retrieval.voting import signature_weights
+from loopclosure.truth import Label
 from tools.benchmarks.distractors import distractors
 from tools.benchmarks.maps import write_laps
 from tools.benchmarks.yardstick import Inputs, Rows, in_fresh_process, orb_seconds, resident
-from tools.score_sequences import score_sequence, sequences_in
+from tools.decision.runs import Replay, Run, real
+from tools.decision.tables import sequences_in
 
 _LARGE, _MILLION = 100_000, 1_000_000
 
@@ -58,25 +61,27 @@ def rows(inputs: Inputs) -> Rows:
 
 
 def buried(inputs: Inputs, path: Path) -> Rows:
+    """A loop with a distractor is false."""
     for sequence in sequences_in(inputs.sequences):
-        alone = score_sequence(LoopDetector(), sequence)
+        alone, (images, truth) = Run.of(sequence).replay(), real(sequence)
         with LoopDetector(map=path, config={"map": {"optimise_on_close": False}}) as detector:
-            among = score_sequence(detector, sequence)
-            for position in range(among.frames):
+            loops = [*(loop for image in images for loop in detector.add(image).loops), *detector.flush()]
+            for position in range(len(images)):
                 detector.remove(position)
-        result = f"recall {among.recall:.1f}, {among.false} false"
-        yield f"{sequence.name} among 100,000 distractors", result, f"{alone.recall - 2:.1f}, none"
+        among = Replay(alone.order, truth, [], [loop for loop in loops if loop.match_session == detector.session])
+        result = f"recall {among.recall:.1f}, {among.count(Label.FALSE) + len(loops) - len(among.loops)} false"
+        yield f"{sequence.name} among the distractors", result, f"{alone.recall - 2:.1f}, none"
+        real.cache_clear()
 
 
 def million(inputs: Inputs) -> Rows:
     """The index alone, filled one keyframe at a time as `add` fills it."""
     vocabulary, frames = Vocabulary.default(), inputs.frames()[::4]
-    describe = Recogniser(vocabulary, Config(), None).describe
-    extract = LoopDetector(config={"features": {"count": 500}}).extract
-    queries, filler = [describe(extract(frame)).bag for frame in frames], distractors(inputs.photographs, 500)
+    prepare = LoopDetector(config={"features": {"count": 500}}).prepare
+    queries, filler = [prepare(frame).descriptions[0].bag for frame in frames], distractors(inputs.photographs, 500)
     index, before, slowest = InvertedFile(vocabulary, True, signature_weights()), resident(), 0.0
-    for slot, features in enumerate(islice(filler, _MILLION)):
-        bag, start = describe(features).bag.to_bytes(), time.thread_time()
+    for slot, observation in enumerate(islice(filler, _MILLION)):
+        bag, start = describe(replace(observation, attachments={}), vocabulary)[0].bag.to_bytes(), time.thread_time()
         index.add(slot, bag)
         slowest = max(slowest, time.thread_time() - start) if slot else 0.0
     start = time.thread_time()

@@ -21,7 +21,7 @@ import numpy as np
 from loopclosure.sources import open_source
 from tools.benchmarks import replay
 from tools.benchmarks.yardstick import Inputs, Rows, in_fresh_process
-from tools.score_sequences import print_row
+from tools.decision.tables import print_row
 
 FRAMES = 1000
 KEPT_KEYFRAMES = 200

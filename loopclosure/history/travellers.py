@@ -1,0 +1,35 @@
+"""Finding what travels with the camera: the robot's body, a caption, dirt, a van ahead, the clouds.
+
+It is what also matches, at about the same pixels, witnesses: views that the camera has left.
+"""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from loopclosure.verification.matching import consistent_matches
+from loopclosure.verification.view import GRID, IndexedFeatures, X, Y
+
+_SWAY = 110.0  # Working pixels by which a body or a van ahead may move in the image.
+_CRISP = 50  # Bits. The same thing in the same light matches at least this well.
+_WHOLE_VIEW = 0.6  # A witness that matches in more of the cells shows this very place.
+
+
+def travelling_cells(view: IndexedFeatures, witnesses: Iterable[IndexedFeatures]) -> np.ndarray | None:
+    """The cells of GRID in which two witnesses match; None if there are none, as the first witness mostly shows."""
+    votes, cells = np.zeros(GRID, np.uint8), view.cells(GRID)
+    for witness in witnesses:
+        own, theirs = consistent_matches(view, witness, 0.0, _CRISP).T
+        moves = np.hypot(
+            view.geometry[X, own] - witness.geometry[X, theirs], view.geometry[Y, own] - witness.geometry[Y, theirs]
+        )
+        if not (is_near := moves < _SWAY).any() and not votes.any():
+            return None
+        matched = np.zeros(GRID, np.uint8)
+        matched.flat[cells[own[is_near]]] = 1
+        matched = cv2.dilate(matched, None)
+        if matched.mean() < _WHOLE_VIEW:
+            votes += matched
+    marked = cv2.dilate((votes >= 2).view(np.uint8), None).view(bool)
+    return marked if marked.any() else None

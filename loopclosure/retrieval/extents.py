@@ -1,0 +1,64 @@
+"""How far the place round a stored view reaches, as one query sees it. What lies beyond is a rival."""
+
+import numpy as np
+
+from loopclosure.jit import brief_kernel, inline
+from loopclosure.retrieval.timeline import GAP, LEAST_REACH, NEXT, NONE, POSITION, PREVIOUS
+
+Extent = tuple[float, float, float, float]
+"""A view's own position and its first visit's, and the views that its place reaches behind and ahead of it."""
+
+_FOOT = 0.25  # A place ends where the similarity has fallen to this share of the view's own.
+_MOST_KEYFRAMES = 300  # Each way, so that a parked camera's keyframes cost nothing.
+
+
+def apart(first: Extent, second: Extent) -> float:
+    """How many views lie between two views, on any of their visits."""
+    return min(
+        abs(first[0] - second[0]), abs(first[1] - second[1]), abs(first[0] - second[1]), abs(first[1] - second[0])
+    )
+
+
+def is_one_place(first: Extent, second: Extent) -> bool:
+    """Whether either lies within the other's reach, on any of their visits."""
+    behind, ahead = max(first[2], second[3]), max(first[3], second[2])
+    return (
+        -behind <= second[0] - first[0] <= ahead
+        or -behind <= second[1] - first[1] <= ahead
+        or -behind <= second[0] - first[1] <= ahead
+        or -behind <= second[1] - first[0] <= ahead
+    )
+
+
+_is_one_place = inline(is_one_place)
+
+
+@brief_kernel
+def extents_of(
+    positions: np.ndarray, links: np.ndarray, path: np.ndarray, slots: np.ndarray, excess: np.ndarray, least: float
+) -> np.ndarray:
+    """A row for each slot. `excess` is every slot's similarity over the median, and `least` what chance adds."""
+    extents = np.empty((len(slots), 4))
+    for index, start in enumerate(slots):
+        extents[index, 0], extents[index, 1] = positions[index, 0], positions[index, 1]
+        foot = max(_FOOT * excess[start], least)
+        for column, way in enumerate((PREVIOUS, NEXT)):
+            slot, last, low = start, start, GAP * (excess[start] < least)
+            for _ in range(_MOST_KEYFRAMES):
+                if low >= GAP or links[slot, way] == NONE:
+                    break
+                slot = links[slot, way]
+                last, low = (slot, max(low - 1, 0)) if excess[slot] > foot else (last, low + 1)
+            extents[index, 2 + column] = max(abs(path[last, POSITION] - path[start, POSITION]) + GAP, LEAST_REACH)
+    return extents
+
+
+@brief_kernel
+def best_elsewhere(values: np.ndarray, extents: np.ndarray) -> np.ndarray:
+    """For each row of `extents`, the largest value at another place; NaN if there is none."""
+    best = np.full(len(values), np.nan, np.float32)
+    for i in range(len(values)):
+        for j in range(len(values)):
+            if values[j] == values[j] and not values[j] <= best[i] and not _is_one_place(extents[i], extents[j]):
+                best[i] = values[j]
+    return best

@@ -1,0 +1,52 @@
+"""Features for a loop that tokens have found. Their alignment says where each feature's partner must be."""
+
+import numpy as np
+
+from loopclosure.features.hamming import INDEX_BITS, NOTHING, distance_between
+from loopclosure.jit import kernel
+from loopclosure.verification.epipolar import epipolar_inliers
+from loopclosure.verification.match import Match
+from loopclosure.verification.matching import MAX_DISTANCE, one_to_one
+from loopclosure.verification.neighbours import supported
+from loopclosure.verification.view import IndexedFeatures, X, Y
+
+ENOUGH_INLIERS = 30  # With these, features confirm a loop by themselves.
+_WINDOW = 60.0  # Working pixels: about two tokens, for parallax.
+_RATIO = 0.85  # In so small a window, chance matches would vouch for each other without a ratio test.
+
+
+def aligned(query: IndexedFeatures, stored: IndexedFeatures, match: Match) -> Match:
+    """The match as it is if its features suffice. Else it is confirmed by its tokens, with what they lead to."""
+    tokens = match.proposal.tokens
+    if len(match.pairs) >= ENOUGH_INLIERS or tokens.kind is None or not tokens.height > len(match.pairs) / 10:
+        return match
+    pairs = guided_pairs(query, stored, tokens.shift)
+    agreement = match.agreement._replace(pairs=max(pairs, match.pairs, key=len))
+    return match._replace(agreement=agreement, confirmed_by=tokens.kind.name)
+
+
+def guided_pairs(query: IndexedFeatures, stored: IndexedFeatures, shift: tuple[float, float]) -> np.ndarray:
+    """Inliers among the matches that lie near where `shift`, in shares of the image, puts them."""
+    stretch = np.divide(stored.size, query.size)
+    expected = (query.geometry[[X, Y]] * stretch[:, None] + np.multiply(shift, stored.size)[:, None]).astype(np.float32)
+    found = _nearest_two_nearby(query.codes, expected, stored.codes, stored.geometry, _WINDOW)
+    pairs = one_to_one(np.arange(len(query), dtype=np.int32), found, len(stored), MAX_DISTANCE, _RATIO)
+    return epipolar_inliers(supported(pairs, query.geometry, stored.geometry, 0.0), query.geometry, stored.geometry)
+
+
+@kernel
+def _nearest_two_nearby(
+    codes: np.ndarray, expected: np.ndarray, others: np.ndarray, geometry: np.ndarray, window: float
+) -> np.ndarray:
+    """Packed as `nearest_two` packs them."""
+    found, near = np.full((len(codes), 2), NOTHING, np.uint32), np.empty(len(others) + 1, np.uint32)
+    xs, ys, reach = geometry[X], geometry[Y], np.float32(window * window)
+    for i in range(len(codes)):
+        count = 0
+        for j in range(len(xs)):
+            near[np.uint32(count)] = j
+            count += (xs[j] - expected[X, i]) ** 2 + (ys[j] - expected[Y, i]) ** 2 < reach
+        for j in near[:count]:
+            packed = np.uint32(distance_between(codes[i], others[j]) << INDEX_BITS | j)
+            found[i, 0], found[i, 1] = min(found[i, 0], packed), min(found[i, 1], max(found[i, 0], packed))
+    return found

@@ -1,0 +1,148 @@
+"""Verifying one view's candidates."""
+
+import math
+from collections.abc import Callable
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from loopclosure.retrieval.extents import Extent, is_one_place
+from loopclosure.retrieval.search import Proposal, Search
+from loopclosure.retrieval.timeline import BLANK, GAP, STEP, walk
+from loopclosure.verification.comparison import Agreement, PairMatcher, measure
+from loopclosure.verification.epipolar import SAMPLE
+from loopclosure.verification.match import Match
+from loopclosure.verification.view import GRID, IndexedFeatures
+
+TWIN_SHARE = 0.6  # Another place with this share of the best score fits about as well.
+TELLING_SCORE = 10.0  # Unrelated views seldom score more. Below it, nothing is a twin, a copy or a recent view.
+_SURE = 30.0  # A score that leaves no need to try another view of its place.
+_FOLLOWING = 4.0  # What a ridge gains for each factor of e in inliers, which outweigh a retriever's guess.
+_MOST_TRIED = 48  # Proposals that are looked through for other places.
+_LEFT = 0.25  # The camera has left a view if one between them scores under this share of it.
+_LOOKED_BACK = 256  # Keyframes in which to look for that one.
+
+
+class Verifier:
+    """One query view against stored ones, which `load` gives by key. Its `travelling` cells count for nothing."""
+
+    def __init__(
+        self,
+        key: int,
+        query: IndexedFeatures,
+        travelling: np.ndarray | None,
+        load: Callable[[int], IndexedFeatures],
+        matcher: PairMatcher | None,
+    ) -> None:
+        self._key, self._query, self._travelling, self._load, self._matcher = key, query, travelling, load, matcher
+        self._measured: dict[int, Agreement] = {}
+
+    def verify(self, search: Search, places: int) -> list[Match]:
+        """The most promising views of `places` places, and of more while they are twins; then the caller's."""
+        matches: list[Match] = []
+        found, best, has_twin = 0, 0.0, False
+        for rank, (index, extent, similarity) in enumerate(islice(search.ranked(), _MOST_TRIED)):
+            if found >= places and not has_twin and rank > GAP:
+                break
+            near = [match for match in matches if _shares_place(extent, match)]
+            if (
+                _is_worth_trying(near, similarity, may_climb=rank < GAP and best < _SURE)
+                if near
+                else found < places or has_twin
+            ):
+                matches.append(match := self._examined(search.proposal(index), search))
+                if not match.is_recent:
+                    found, best = found + (not near), max(best, match.agreement.score)
+                    has_twin = match.agreement.score > max(TWIN_SHARE * best, TELLING_SCORE)
+        for match in matches:
+            gain = -1.0 if match.is_recent else _FOLLOWING * math.log(max(match.agreement.strength, SAMPLE) / 10)
+            search.note(match.proposal, gain)
+        given = [
+            self._examined(proposal, search)
+            for proposal in search.given()
+            if proposal.key not in {match.match_key for match in matches}
+        ]
+        return [match._replace(rival=_rival(match, matches)) for match in matches + given]
+
+    def match(self, proposal: Proposal) -> Match:
+        spread = (self._query.spread + self._load(proposal.key).spread) / 2
+        return Match(
+            self._key,
+            proposal,
+            self._agreement(proposal.key),
+            spread,
+            0.0 if self._travelling is None else self._travelling.mean(),
+        )
+
+    def _agreement(self, key: int) -> Agreement:
+        if key not in self._measured:
+            self._measured[key] = measure(self._query, self._load(key), self._travelling, self._matcher)
+        return self._measured[key]
+
+    def _examined(self, proposal: Proposal, search: Search) -> Match:
+        match = self.match(proposal)
+        if match.agreement.score < TELLING_SCORE / 2:
+            return match
+        return match._replace(
+            rest=search.correlation_outside(match.match_key, self._inlier_cells(match)),
+            is_recent=not self._has_left(match, search),
+        )
+
+    def _inlier_cells(self, match: Match) -> np.ndarray:
+        cells = np.zeros(GRID, np.uint8)
+        cells.flat[self._query.cells(GRID)[match.pairs[:, 0]]] = 1
+        return cv2.dilate(cells, None).view(bool)
+
+    def _has_left(self, match: Match, search: Search) -> bool:
+        """Whether some views between the match and the query show another place. A covered lens does not."""
+        timeline, slot = search.timeline, search.timeline.slot_of[match.match_key]
+        for latest, recent in zip(search.latest, search.recent, strict=True):
+            between = walk(timeline.links, latest, len(recent) + _LOOKED_BACK)
+            if len(end := np.flatnonzero(between == slot)):
+                return self._shows_another_place(between[: end[0]], match, search)
+        return True
+
+    def _shows_another_place(self, between: np.ndarray, match: Match, search: Search) -> bool:
+        timeline = search.timeline
+        between = between[timeline.links[between, BLANK] == 0]
+        if len(between) < GAP:
+            return False
+        similarities = search.similarities[between]
+        peaks = np.maximum.reduce([similarities[start : len(between) - GAP + 1 + start] for start in range(GAP)])
+        start = int(peaks.argmin())
+        valley = between.item(start + similarities[start : start + GAP].argmax())
+        # A camera that has mostly stood still since has more likely been blocked than away.
+        is_parked = timeline.path[between, STEP] == 0
+        if is_parked.mean() > 0.5 and (match.agreement.stillness > 0.5 or is_parked[start : start + GAP].any()):
+            return False
+        if peaks[start] < _LEFT**2 * match.proposal.similarity:
+            return True
+        return self._agreement(timeline.keys[valley]).score < min(_LEFT * match.agreement.score, 2 * TELLING_SCORE)
+
+
+def _shares_place(extent: Extent, match: Match) -> bool:
+    """A view that has not been left stands for its own visit only, and not for earlier ones to its place."""
+    own = match.proposal.extent
+    return (
+        is_one_place((own[0], own[0], *own[2:]), (extent[0], extent[0], *extent[2:]))
+        if match.is_recent
+        else is_one_place(own, extent)
+    )
+
+
+def _is_worth_trying(near: list[Match], similarity: float, may_climb: bool) -> bool:
+    """Another view of a place that has been verified: if words favour it, or if nothing has led to the right one."""
+    if similarity > max(match.proposal.similarity for match in near) / TWIN_SHARE:
+        return True
+    return may_climb and not near[0].is_recent and not near[0].proposal.token_lead > 1
+
+
+def is_elsewhere(first: Proposal, second: Proposal) -> bool:
+    return not is_one_place(first.extent, second.extent)
+
+
+def _rival(match: Match, others: list[Match]) -> float:
+    """The best score of another place, which is what a look-alike scores here."""
+    rivals = (other for other in others if not other.is_recent and is_elsewhere(other.proposal, match.proposal))
+    return max((other.agreement.score for other in rivals), default=math.nan)

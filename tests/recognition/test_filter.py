@@ -1,0 +1,95 @@
+"""The sequential test, with a model that takes each match's ratio from its `rest`."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from loopclosure.decision.filter import NEEDED, LoopFilter
+from loopclosure.decision.model import MEASUREMENTS, UNITS, DecisionModel
+from loopclosure.errors import ModelError
+from loopclosure.retrieval.search import Proposal
+from loopclosure.verification.comparison import Agreement
+from loopclosure.verification.match import Match
+
+REST = [each.name for each in MEASUREMENTS].index("structure elsewhere")
+GIVEN = SimpleNamespace(ratio=lambda values: values[REST], probability=lambda *_: 0.5)
+WEAK, STRONG = NEEDED / 3.5, NEEDED + 1
+
+
+def match(frame, position, ratio, inliers=50):
+    agreement = Agreement(inliers, np.arange(2 * inliers).reshape(-1, 2), inliers, layout=0.7)
+    return Match(frame, Proposal(int(position), (position, position, 5.0, 5.0)), agreement, 0.5, rest=ratio)
+
+
+def released(frames, step=1.0, strictness=1.0):
+    """`frames` holds each frame's (position, ratio) pairs. Returns the matches, and the frame that released each."""
+    test, revisits, found = LoopFilter(GIVEN, strictness), (), []
+    for frame, matches in enumerate(frames):
+        decision = test.step(revisits, [match(frame, *each) for each in matches], step)
+        revisits = decision.revisits
+        found += [(each, frame) for each in decision.released]
+    return found
+
+
+def frames_of(found):
+    return [each.query_key for each, _ in found]
+
+
+def test_a_strong_match_is_a_loop_at_once_unless_strictness_asks_for_more():
+    assert frames_of(released([[(10, STRONG)]])) == [0]
+    assert released([[(10, STRONG)]], strictness=2) == []
+    assert [frame for _, frame in released([[(10 + i, STRONG)] for i in range(2)], strictness=2)] == [1, 1]
+
+
+@pytest.mark.parametrize("pace", [1, 2.5, -1, -2])
+def test_weak_matches_add_up_along_a_path_either_way(pace):
+    found = released([[(100 + pace * i, WEAK)] for i in range(8)])
+    assert frames_of(found) == list(range(8)) and found[0][1] == 3
+
+
+@pytest.mark.parametrize("positions", [[10] * 30, [10, 11] * 15, range(0, 600, 20)], ids=["stays", "wavers", "jumps"])
+def test_a_match_that_does_not_move_on_adds_nothing(positions):
+    assert released([[(position, WEAK)] for position in positions]) == []
+
+
+def test_evidence_counts_change_of_view_and_not_frames():
+    assert released([[(10 + i, WEAK)] for i in range(30)], step=0.0) == []
+    assert released([[(10 + i / 10, WEAK)] for i in range(40)], step=0.1)[0][1] == pytest.approx(25, abs=1)
+
+
+def test_a_gap_is_bridged_and_a_revisit_that_has_ended_lapses():
+    run = [[(i, WEAK)] for i in range(6)]
+    assert frames_of(released([*run, [], [(7, WEAK)], [(8, WEAK)]])) == [*range(6), 7, 8]
+    assert frames_of(released([*run, *[[]] * 12, [(18, WEAK)]])) == list(range(6))
+
+
+def test_an_equal_place_is_a_twin_unless_the_way_there_rules_it_out():
+    ((first, _),) = released([[(10, STRONG), (100, STRONG)]])
+    assert {first.match_key, *(twin.match_key for twin in first.twins)} == {10, 100}
+    last = released([*([(i, STRONG)] for i in range(6)), [(6, STRONG), (100, STRONG)]])[-1][0]
+    assert (last.match_key, last.twins) == (6, ())
+
+
+def test_the_model_is_its_formula_and_keeps_each_trend():
+    model, rng = DecisionModel.load(), np.random.default_rng(0)
+    for _ in range(50):
+        values = np.where(rng.random(len(UNITS)) < 0.2, np.nan, rng.uniform(0, 2, len(UNITS)) * UNITS)
+        hidden = np.nan_to_num(np.arcsinh(values / UNITS)) @ model.weights + np.isnan(values) @ model.missing
+        assert model.ratio(values) == pytest.approx(model.output @ [*np.tanh(hidden + model.biases), 1])
+        for index, each in enumerate(MEASUREMENTS):
+            more = values + each.unit * (np.arange(len(UNITS)) == index)
+            assert each.trend * (model.ratio(more) - model.ratio(values)) >= -1e-9
+
+
+def test_a_model_file_is_checked(tmp_path):
+    model = DecisionModel.load()
+    model.save(tmp_path / "same.npz")
+    assert np.array_equal(DecisionModel.load(tmp_path / "same.npz").weights, model.weights)
+    model._replace(output=model.output[1:]).save(tmp_path / "cut.npz")
+    np.savez(tmp_path / "pickled.npz", weights=np.array([{}]))
+    np.save(tmp_path / "plain.npy", model.weights)
+    (tmp_path / "text.npz").write_text("no model")
+    for name in ("cut.npz", "pickled.npz", "plain.npy", "text.npz", "missing.npz"):
+        with pytest.raises(ModelError, match=name):
+            DecisionModel.load(tmp_path / name)

@@ -1,0 +1,71 @@
+import numpy as np
+
+from loopclosure.retrieval.extents import best_elsewhere, extents_of, is_one_place
+from loopclosure.retrieval.ranking import strongest
+from loopclosure.retrieval.ridges import Ridges
+from loopclosure.retrieval.timeline import Timeline, slope, walk
+
+
+def timeline_of(count, blank=(), step=1.0):
+    timeline = Timeline()
+    for key in range(count):
+        timeline.add(key, key - 1, key in blank, step)
+    return timeline
+
+
+def scores_with(count, *peaks):
+    scores = np.zeros(count, np.float32)
+    for where, value in peaks:
+        scores[where] = value
+    return scores
+
+
+def extents(timeline, scores, *slots):
+    slots = np.array(slots, np.int32)
+    return extents_of(timeline.positions(slots), timeline.links, timeline.path, slots, scores, 0.05)
+
+
+def test_removal_relinks_neighbours_and_frees_the_slot():
+    timeline = timeline_of(300)
+    slot = timeline.remove(7)
+    assert timeline.add(300, 299, False, 1.0) == slot
+    assert [timeline.keys[each] for each in walk(timeline.links, slot, 999)[::-1]] == [*range(7), *range(8, 301)]
+
+
+def test_recent_views_reach_across_a_passer_by_and_a_covered_lens():
+    scores = scores_with(100, (slice(95, 100), 0.9), (slice(90, 93), 0.8), (slice(78, 80), 0.7), (20, 0.5))
+    timeline = timeline_of(100, blank=range(80, 90))
+    assert slope(timeline.links, timeline.path, scores, 99, 0.1).tolist() == list(range(99, 74, -1))
+
+
+def test_a_camera_that_has_not_moved_has_left_nothing():
+    timeline = timeline_of(100, step=0.0)
+    assert len(slope(timeline.links, timeline.path, scores_with(100), 99, 0.1)) == 100
+
+
+def test_a_place_is_its_whole_peak_and_its_other_visits():
+    timeline, scores = timeline_of(200), scores_with(200, (slice(10, 40), 0.6), (slice(100, 104), 0.9), (150, 0.5))
+    start, end, again, elsewhere = extents(timeline, scores, 11, 38, 101, 150)
+    assert is_one_place(start, end) and not is_one_place(end, again)
+    timeline.join(102, 20)
+    rows = extents(timeline, scores, 11, 38, 101, 150)
+    assert is_one_place(rows[1], rows[2]) and not is_one_place(rows[2], elsewhere)
+    assert best_elsewhere(np.float32([6, 5, 9, 1]), rows).tolist() == [1, 1, 1, 9]
+
+
+def best_after(gains_at):
+    timeline, ridges, slots = timeline_of(200), Ridges(), np.arange(200, dtype=np.int32)
+    for frame in range(6):
+        ridges, promise = ridges.extended(timeline, slots, gains_at(frame), 1.0)
+    return promise.argmax()
+
+
+def test_a_steady_ridge_either_way_beats_stronger_likenesses_that_jump_or_stay():
+    assert best_after(lambda i: scores_with(200, (20 + i, 1.5), (60 + 20 * i, 3), (190, 3))) == 25
+    assert best_after(lambda i: scores_with(200, (20 - i, 1.5), (60 + 20 * i, 3), (190, 3))) == 15
+
+
+def test_strongest_is_a_partial_sort():
+    for seed in range(20):
+        values = np.random.default_rng(seed).normal(size=seed * 5).astype(np.float32)
+        assert strongest(values, 8).tolist() == [i for i in np.argsort(-values)[:8] if values[i] > 0]

@@ -1,0 +1,123 @@
+"""Fit the decision model, and score it with each site left out in turn.
+
+python -m tools.fit_decision SEQUENCES PHOTOGRAPHS [--sift VOCABULARY] [--skip NAME]... [--out FILE]
+
+It replays the real sequences, their altered forms and the rendered worlds with the shipped model, and fits a new one
+to their candidates. Each site is then replayed with a model that was fitted without it. Those replays give the table,
+and calibrate the stated probabilities. A skipped sequence is scored but never fitted.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from loopclosure import Vocabulary
+from loopclosure.decision.model import MEASUREMENTS, SHIPPED
+from loopclosure.sources.images import is_image
+from loopclosure.truth import Label
+from tools.decision.fitting import Examples, fit
+from tools.decision.runs import Replay, Run, real, real_runs, rendered_runs, site_of
+from tools.decision.tables import print_header, print_row, sequences_in
+
+
+def checks_of(replay: Replay, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of each candidate that the camera had left: its (query, match) ids, its label, and some of its checks."""
+    found = [(result.id, each) for result in replay.results for each in result.candidates if each.reason != "recent"]
+    values = [{check.stage: check.value for check in each.checks} for _, each in found]
+    ids = np.array([(id, each.match_id) for id, each in found], int).reshape(-1, 2)
+    rows = np.array([[row.get(name, np.nan) for name in names] for row in values]).reshape(-1, len(names))
+    return ids, np.array([replay.label(*pair) for pair in ids], int), rows
+
+
+def examples_of(run: Run) -> Examples:
+    replay = run.replay()
+    ids, labels, rows = checks_of(replay, [*(each.name for each in MEASUREMENTS), "change of view"])
+    steps, kept = np.ones(len(replay.order)), labels != Label.RECENT
+    steps[ids[:, 0]] = rows[:, -1]
+    (queries, matches), labels = ids[kept].T, labels[kept]
+    is_wanted = (labels == Label.RIGHT) & replay.truth.loop[replay.order[queries]]
+    is_alone = queries >= run.mapped * len(replay.order)
+    return Examples(run.site, queries, matches, rows[kept, :-1], labels, is_alone, is_wanted, steps)
+
+
+def examples_from(sequence: Path | None, photographs: list[Path], sift: Path | None) -> list[Examples]:
+    cv2.setNumThreads(1)
+    vocabulary = sift and Vocabulary.load(sift)
+    found = list(map(examples_of, real_runs(sequence, photographs, vocabulary) if sequence else rendered_runs()))
+    real.cache_clear()
+    return found
+
+
+def left_out(site: str, sequences: list[Path], examples: list[Examples]) -> list[Replay]:
+    cv2.setNumThreads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        fit([each for each in examples if each.site != site]).save(model := Path(folder, "model.npz"))
+        return [Run.of(sequence).replay(model) for sequence in sequences if site_of(sequence) == site]
+
+
+def calibration_of(replays: Sequence[Replay]) -> np.ndarray:
+    rows, is_right = _scored(replays)
+    regression = LogisticRegression().fit(rows, is_right)
+    return np.concatenate([regression.intercept_, regression.coef_[0]])
+
+
+def _scored(replays: Sequence[Replay]) -> tuple[np.ndarray, np.ndarray]:
+    found = [checks_of(replay, ["log-likelihood ratio", "evidence"]) for replay in replays]
+    labels, rows = (np.concatenate([each[part] for each in found]) for part in (1, 2))
+    kept = (labels == Label.RIGHT) | (labels == Label.FALSE)
+    return rows[kept], labels[kept] == Label.RIGHT
+
+
+def print_bands(by_site: dict[str, list[Replay]]) -> None:
+    """The calibration, too, is fitted without the site that it is tried on."""
+    stated, observed = [], []
+    for site, replays in by_site.items():
+        offset, *weights = calibration_of([each for other in by_site if other != site for each in by_site[other]])
+        rows, is_right = _scored(replays)
+        stated.append(1 / (1 + np.exp(-offset - rows @ weights)))
+        observed.append(is_right)
+    stated, observed = np.concatenate(stated), np.concatenate(observed)
+    print_header("probability, %", ["candidates", "stated", "right"])
+    for band in np.unique(bands := np.minimum(stated * 10, 9).astype(int)):
+        shares = (f"{100 * values[bands == band].mean():.1f}" for values in (stated, observed))
+        print_row(f"{10 * band} to {10 * band + 10}", (bands == band).sum(), *shares)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("sequences", type=Path)
+    parser.add_argument("photographs", type=Path)
+    parser.add_argument("--sift", type=Path, help="a SIFT vocabulary, to fit its matches too")
+    parser.add_argument("--skip", action="append", default=[], metavar="NAME")
+    parser.add_argument("--out", type=Path, default=SHIPPED)
+    arguments = parser.parse_args()
+    everything = sequences_in(arguments.sequences)
+    fitted = [sequence for sequence in everything if sequence.name not in arguments.skip]
+    photographs = sorted(filter(is_image, arguments.photographs.rglob("*")))
+    with ProcessPoolExecutor() as pool:
+        tasks = [pool.submit(examples_from, each, photographs, arguments.sift) for each in [None, *fitted]]
+        examples = [each for task in tasks for each in task.result()]
+        model = pool.submit(fit, examples)
+        scored = {
+            site: pool.submit(left_out, site, everything, examples) for site in dict.fromkeys(map(site_of, everything))
+        }
+        by_site = {site: task.result() for site, task in scored.items()}
+    print_header("left out", ["recall", "false", "recent", "median delay"])
+    for sequence, replay in zip(everything, (each for replays in by_site.values() for each in replays), strict=True):
+        print_row(
+            sequence.name, f"{replay.recall:.0f}", replay.count(Label.FALSE), replay.count(Label.RECENT), replay.delay
+        )
+    by_site = {site: by_site[site] for site in dict.fromkeys(map(site_of, fitted))}
+    print_bands(by_site)
+    calibration = calibration_of([each for replays in by_site.values() for each in replays])
+    model.result()._replace(calibration=calibration).save(arguments.out)
+
+
+if __name__ == "__main__":
+    main()

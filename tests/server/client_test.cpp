@@ -32,9 +32,8 @@ cv::Mat read_raw(const std::string& name, int rows, int columns) {
 // Writes each result as the client has understood it, to be compared with what the server sent.
 template <class T>
 T echoed(T result) {
-  static std::ofstream file("understood");
+  std::ofstream file("understood", std::ios::app);
   msgpack::pack(file, result);
-  file.flush();
   return result;
 }
 

@@ -138,6 +138,7 @@ class Client {
   std::vector<Loop> close() {
     if (closed_.exchange(true)) return {};
     auto loops = as<std::vector<Loop>>(call("close"));
+    exchange_.hang_up();
     wait();
     return loops;
   }

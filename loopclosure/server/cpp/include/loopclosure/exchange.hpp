@@ -43,12 +43,13 @@ class Exchange {
   }
 
   ~Exchange() {
-    connection_->hang_up();
+    hang_up();
     reader_.join();
     writer_.join();
   }
 
   bool read_only() const { return read_only_; }
+  void hang_up() { connection_->hang_up(); }
 
   // Copies the arguments. Unless this throws, `handler` is called once, on the reading thread.
   void send(const std::string& method, const Arguments& arguments, bool background, Handler handler) {

@@ -206,6 +206,33 @@ def test_zooming_keeps_the_selection_in_view(visit, tmp_path, laps):
         assert (layer(page, plot, 0) == whole).all()
 
 
+def test_the_mouse_scrubs_zooms_and_pans_and_the_routes_swap(visit, demo_output):
+    page = visit(demo_output / "report.html")
+    corrected = loop_pixels(page, "trajectory")
+    page.click("#routes >> text=Odometry")
+    assert page.inner_text("#route-name") == "Odometry"
+    assert not np.array_equal(loop_pixels(page, "trajectory"), corrected)
+    press(page, "timeline", 60, 60)
+    box = page.locator("#timeline-plot").bounding_box()
+    middle, y = box["x"] + 50 + (box["width"] - 58) / 2, box["y"] + 60
+
+    def drag(start, end):
+        page.mouse.move(start, y)
+        page.mouse.down()
+        page.mouse.move(end, y, steps=2)
+        page.mouse.up()
+
+    drag(middle - 80, middle)
+    assert abs((frame := selected(page)[0]) - 79) <= 2
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    page.locator("#timeline-plot.zoomed").wait_for()
+    drag(middle, box["x"] + 50)
+    page.mouse.move(middle, y)
+    assert selected(page)[0] == frame and abs(int(page.inner_text("#timeline .tip").split()[0]) - 119) <= 2
+
+
 def test_loops_to_an_earlier_session_are_drawn_and_picked(visit, two_sessions):
     for name in ("second", "localised"):
         page = visit(two_sessions / name / "report.html")

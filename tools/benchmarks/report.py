@@ -116,6 +116,7 @@ def main() -> None:
     print("keyframes  collecting, ms a keyframe (ORB)  writing, s  size, MB")
     with tempfile.TemporaryDirectory() as folder:
         path = keep or Path(folder, "report.html")
+        write_long_report(path, 20, walk, images[:20])  # Loads the kernels.
         for keyframes in (200, 2000, 20_000):
             collecting, writing = write_long_report(path, keyframes, walk, images)
             each = collecting / keyframes

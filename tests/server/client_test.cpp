@@ -115,6 +115,7 @@ Keyframe numbered(std::int64_t id) {
   Keyframe keyframe;
   keyframe.id = id;
   keyframe.image = cv::Mat(480, 640, CV_8U, cv::Scalar(double(id % 256)));
+  keyframe.odometry = Pose::identity();
   keyframe.odometry_covariance = Matrix6::identity();
   return keyframe;
 }

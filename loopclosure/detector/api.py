@@ -86,7 +86,8 @@ class LoopDetector:
         checked = None if matcher is None else checked_matcher(matcher)
         self._map = KeyframeMap(map, self.read_only, checked_vocabulary(vocabulary), self.config)
         self._store, self.vocabulary = self._map.store, self._map.vocabulary
-        weakref.finalize(self, self._store.close)  # A forgotten detector must not keep its file locked.
+        # A forgotten detector must not keep its file locked.
+        self._finalizer = weakref.finalize(self, self._store.close)
         self._optimises_on_close = map is not None and not self.read_only and self.config.map.optimise_on_close
         try:
             self._preparer = Preparer(self.vocabulary, self.config, self.rig, extractor)
@@ -435,7 +436,7 @@ class LoopDetector:
 
     def close(self) -> None:
         """Flush, bring a map file's corrected poses up to date, and release it. May be repeated."""
-        if self._store.is_parents:
+        if self._store.belongs_to_parent:
             return
         with self._lock:
             try:
@@ -448,6 +449,7 @@ class LoopDetector:
             finally:
                 self._closed = True
                 self._map.close()
+                self._finalizer.detach()
 
     def __enter__(self) -> LoopDetector:
         return self

@@ -92,9 +92,10 @@ class KeyframeMap:
                 self.vocabulary = require_vocabulary(store, vocabulary)
                 if indexed is None and store.path is not None and store.path.stat().st_size <= _CHECKED_ON_OPENING:
                     store.check()
-            self.sessions = store.sessions()
-            self._stored_sessions = set(self.sessions)
-            self._load()
+            with store.snapshot():
+                self.sessions = store.sessions()
+                self._stored_sessions = set(self.sessions)
+                self._load()
             undo.pop_all()
 
     def recover(self) -> None:

@@ -65,7 +65,10 @@ def merge_maps(
         with open_pool(scheduler, workers) as pool:
             with MapStore(temporary, create=True) as target:
                 target.initialise(vocabulary, RECORD_VERSION)
-                spans = [append(source, target, vocabulary, progress) for source in sources]
+                spans = []
+                for source in sources:
+                    with source.snapshot():
+                        spans.append(append(source, target, vocabulary, progress))
                 sessions = [[each.key for each in target.keyframes_of(number)] for number in target.sessions()]
             tasks = [
                 pool.submit(_search, temporary, settings, known, share)

@@ -38,7 +38,7 @@ class Database:
         self.path, self.read_only = path, read_only
         self.name = "the temporary map" if path is None else f"map {path}"
         self.file = None if path is None else Path(os.path.realpath(path))
-        self.is_parents = False  # True in a forked child, of what only its parent may touch.
+        self.belongs_to_parent = False  # Only ever in a forked child.
         self._connection = connect(":memory:", *SETTINGS)
         self._locks: FileLocks | None = None
         self._checkpointer: Checkpointer | None = None
@@ -109,7 +109,7 @@ class Database:
         )
 
     def require_usable(self) -> None:
-        if self.is_parents:
+        if self.belongs_to_parent:
             raise self._forked()
         if self._is_closed:
             raise MapError(f"{self.name} is closed")
@@ -171,8 +171,10 @@ class Database:
 
         A map without a log has no active writer, and holding it would shut out one that starts.
         """
+        if not self.read_only or self._connection.in_transaction:
+            return nullcontext()
         self.first("PRAGMA schema_version")  # Notices a log that has been turned on since the last read.
-        if not self.read_only or self._connection.in_transaction or not self._uses_log():
+        if not self._uses_log():
             return nullcontext()
         return self._block(partial(self.run, "BEGIN"), partial(self.run, "COMMIT"))
 
@@ -310,7 +312,7 @@ class Database:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object((self._connection, self._checkpointer, list(self._cursors))))
         self._checkpointer, self._may_close = None, False
         if not self.read_only:
-            self.is_parents, self._connection = True, sqlite3.connect(":memory:", check_same_thread=False)
+            self.belongs_to_parent, self._connection = True, sqlite3.connect(":memory:", check_same_thread=False)
             self._connection.close()
 
 

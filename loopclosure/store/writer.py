@@ -47,9 +47,9 @@ class MapStore(MapReader):
         return self._db.is_blank
 
     @property
-    def is_parents(self) -> bool:
+    def belongs_to_parent(self) -> bool:
         """Whether this process is a forked child, which must leave the map to its parent."""
-        return self._db.is_parents
+        return self._db.belongs_to_parent
 
     def require_usable(self) -> None:
         self._db.require_usable()

@@ -206,7 +206,7 @@ class LoopDetector:
         context = checked_context(id, stamp_ns, (odometry, odometry_reset, odometry_covariance), covisible, candidates)
         prior = None if near is None else checked_prior(near, radius)
         observation = self._prepared(frame, content)
-        with self._lock:
+        with self._lock, self._store.snapshot():
             self._require_ready()
             context = context if context.id is not None else context._replace(id=self._localised)
             key = UNSTORED + MAX_CAMERAS * self._localised
@@ -250,7 +250,7 @@ class LoopDetector:
         context = checked_context(id, stamp_ns, (odometry, odometry_reset, odometry_covariance), covisible, candidates)
         prior = None if near is None else checked_prior(near, radius)
         observation = self._prepared(frame, content)
-        with self._lock:
+        with self._lock, self._store.snapshot():
             self._require_ready()
             no_past = self._pipeline.start()._replace(gate=self._mapping.gate)
             state, query = self._arrival(no_past, observation, context, self._map.next_key)

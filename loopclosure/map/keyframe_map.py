@@ -92,7 +92,7 @@ class KeyframeMap:
                 self.vocabulary = require_vocabulary(store, vocabulary)
                 if indexed is None and store.path is not None and store.path.stat().st_size <= _CHECKED_ON_OPENING:
                     store.check()
-            with store.snapshot():
+            with store.snapshot(brief=True):
                 self.sessions = store.sessions()
                 self._stored_sessions = set(self.sessions)
                 self._load()

@@ -166,16 +166,17 @@ class Database:
     def _block(self, begin: Callable[[], object], commit: Callable[[], object]) -> AbstractContextManager[None]:
         return cast(AbstractContextManager[None], Transaction(self._connection, begin, commit, self._watch))
 
-    def snapshot(self) -> AbstractContextManager[None]:
+    def snapshot(self, brief: bool) -> AbstractContextManager[None]:
         """The block reads the map as of one moment, whatever a writer beside it does.
 
-        A map without a log has no active writer, and holding it would shut out one that starts.
+        Holding a map that has no log yet makes a starting writer wait, so only a `brief` block does that.
         """
         if not self.read_only or self._connection.in_transaction:
             return nullcontext()
-        self.first("PRAGMA schema_version")  # Notices a log that has been turned on since the last read.
-        if not self._uses_log():
-            return nullcontext()
+        if not brief:
+            self.first("PRAGMA schema_version")  # Notices a log that has been turned on since the last read.
+            if not self._uses_log():
+                return nullcontext()
         return self._block(partial(self.run, "BEGIN"), partial(self.run, "COMMIT"))
 
     def transaction(self) -> AbstractContextManager[None]:

@@ -23,9 +23,9 @@ class MapReader:
         self._db = database
         self.path, self.name, self.read_only = database.path, database.name, database.read_only
 
-    def snapshot(self) -> AbstractContextManager[None]:
+    def snapshot(self, brief: bool = False) -> AbstractContextManager[None]:
         """The block reads the map as of one moment, whatever a writer beside it does."""
-        return self._db.snapshot()
+        return self._db.snapshot(brief)
 
     def _number(self, query: str, *values: Any) -> Any:
         row = self._db.first(query, values)
@@ -211,6 +211,10 @@ class MapReader:
 
     def check(self) -> None:
         """Read everything, and raise at the first damage."""
+        with self.snapshot(brief=True):  # SQLite's own check holds the map for most of that time anyway.
+            self._check()
+
+    def _check(self) -> None:
         verdict = self._number("PRAGMA integrity_check(1)")
         if verdict != "ok":
             raise self._db.damage(" ".join(str(verdict).split()))

@@ -256,6 +256,20 @@ def test_a_snapshot_hides_what_a_writer_does_meanwhile(path):
         assert len(reader) == 1
 
 
+def test_a_check_does_not_take_a_writers_removal_for_damage(path, monkeypatch):
+    def remove_first(keyframe):
+        if keyframe.key == 1:
+            with writer.writing():
+                writer.remove(keyframe)
+        return MapStore.observation(reader, keyframe)
+
+    with MapStore(path, read_only=True) as reader, MapStore(path) as writer:
+        add(writer, 1)
+        monkeypatch.setattr(reader, "observation", remove_first)
+        reader.check()
+        assert len(reader) == 1
+
+
 def test_a_damaged_schema_is_an_error_or_harmless(path):
     whole, rng, refused = path.read_bytes(), random.Random(0), 0
     for _ in range(150):

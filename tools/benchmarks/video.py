@@ -1,7 +1,8 @@
 """Speed and memory of replaying an H.264 bag. The ratio is of wall-clock times, so it needs two idle cores.
 
 python -m tools.benchmarks.video IMAGE_FOLDER... [--frames 1000]
-The bag holds the folders' pictures at 640x480, with a key frame every 30. The long bag repeats its packets ten times.
+The bag holds the folders' pictures at 640x480, with a key frame every 30. The long bag shows each picture ten
+times, so that it has the same keyframes: a map grows with those, whatever they were read from.
 """
 
 import argparse
@@ -24,7 +25,6 @@ from tools.benchmarks.yardstick import Inputs, Rows, in_fresh_process
 from tools.decision.tables import print_row
 
 FRAMES = 1000
-KEPT_KEYFRAMES = 200
 
 
 def encode(images: Iterable[np.ndarray]) -> list[bytes]:
@@ -45,13 +45,12 @@ def record(folder: Path, packets: list[bytes]) -> Path:
 
 
 def peak_megabytes(bag: Path, detects: bool) -> float:
-    """A map grows with its keyframes whatever they were read from, so a replay keeps only so many."""
     from loopclosure import replay as replaying
 
     logging.disable(logging.WARNING)
     if detects:
         with tempfile.TemporaryDirectory() as out:
-            replaying.replay(bag, out, {"map": {"max_keyframes": KEPT_KEYFRAMES}})
+            replaying.replay(bag, out)
     else:
         with open_source(bag) as source:
             deque(source, maxlen=0)
@@ -67,8 +66,9 @@ def seconds_for_last_frame(bag: Path) -> float:
 
 def measure(folders: list[Path], frames: int) -> Rows:
     packets = encode(islice(replay.pictures(folders), frames))
+    slowed = encode(image for image in islice(replay.pictures(folders), frames) for _ in range(10))
     with tempfile.TemporaryDirectory() as folder:
-        short, long = record(Path(folder, "short"), packets), record(Path(folder, "long"), packets * 10)
+        short, long = record(Path(folder, "short"), packets), record(Path(folder, "long"), slowed)
         rounds = [(replay.alone(short), replay.replayed(short, 2)) for _ in range(replay.ROUNDS)]
         decoding, detection = (min(alone[part] for alone, _ in rounds) for part in ("decoding", "detection"))
         both = min(replayed["frames"] for _, replayed in rounds)
@@ -78,7 +78,7 @@ def measure(folders: list[Path], frames: int) -> Rows:
             "",
         )
         yield "H.264: replay on two cores, against the longer of those", f"{both / max(decoding, detection):.2f}", "1.2"
-        for name, detects in (("reading", False), (f"replay with at most {KEPT_KEYFRAMES} keyframes", True)):
+        for name, detects in (("reading", False), ("replay", True)):
             peaks = [in_fresh_process(peak_megabytes, bag, detects) for bag in (short, long)]
             yield f"H.264: peak memory of {name}; ten times as long", "{:.0f} MB; {:.0f} MB".format(*peaks), "flat"
         yield (

@@ -102,7 +102,8 @@ class Pipeline:
             match.query_key: match for each in cameras.values() for revisit in each.revisits for match in revisit.held
         }
         released = [(views[match.query_key], match) for each in recognised for match in each.decision.released]
-        gate, closures, verdicts = close_loops(self._map, state.poses, state.gate, released)
+        verified = [match for each in recognised for match in each.decision.matches]
+        gate, closures, verdicts = close_loops(self._map, state.poses, state.gate, released, verified)
         poses = state.poses
         for view in query.views:
             if view.key in held:

@@ -26,7 +26,7 @@ from loopclosure.store import Keyframe, Session
 
 logger = logging.getLogger(__name__)
 
-_CONTRADICTIONS = Reason.DRIFT, Reason.INCONSISTENT
+CONTRADICTIONS = Reason.DRIFT, Reason.INCONSISTENT
 _UNJUDGED = Check("odometry agrees with the images", 0, None)
 
 
@@ -114,6 +114,13 @@ class Gate(NamedTuple):
         ]
         return gate._anchored(passed), list(closures), ordered
 
+    def has_route(self, closure: Closure) -> bool:
+        """Whether odometry and earlier loops predict its pose."""
+        match, query = closure.match, closure.query
+        if match.odometry is None or query.odometry is None or closure.monocular:
+            return False
+        return self.routing.routes.route(Node(match.key, match.odometry), Node(query.key, query.odometry)) is not None
+
     def settled(self, session: int) -> Gate:
         """After a frame: bring the map in line with what was found out, and log what is new."""
         if self.follower is None:
@@ -173,7 +180,7 @@ class Gate(NamedTuple):
         if verdict.reason is Reason.ACCEPTED:
             base = None if query.key < self.map.next_key + closure.query.cameras else self.stored_routes
             return gate._replace(routing=self.routing.accepting(loop, match, query, route, base)), verdict
-        if verdict.reason in _CONTRADICTIONS:
+        if verdict.reason in CONTRADICTIONS:
             is_sure = self.follower is not None and self.follower.tracker.is_up_to_date
             gate = gate._replace(routing=self.routing.refusing(loop, match, query, route, is_sure))
             if len(gate.routing.twins) > len(self.routing.twins) and gate.follower is not None:

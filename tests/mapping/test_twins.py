@@ -1,10 +1,12 @@
 """Twin places against jumps, stalls and kidnappings. A twin is the same frames again, where odometry has moved on."""
 
+from itertools import accumulate
+
 import numpy as np
 import pytest
 
 from loopclosure import LoopDetector, Reason
-from tests.mapping.helpers import metres_and_degrees, pose
+from tests.mapping.helpers import error_vector, metres_and_degrees, pose
 
 DARK = np.zeros((480, 640), np.uint8)
 NO_POSES = {"pose": {"max_rotation_sigma": 1e-6}}
@@ -144,3 +146,29 @@ def test_a_given_covariance_widens_the_gate_and_weighs_the_edge(tour):
     assert len(drive.along(range(lap + 1, len(tour.poses)))) >= 15
     edge = drive.detector.graph().edges[(0, lap - 1), (0, lap), "sequence"]
     assert np.allclose(np.linalg.inv(edge["information"]), covariance, atol=1e-8)
+
+
+def localised(tour, lap_map, frames, odometry):
+    with LoopDetector(camera=tour.camera, map=lap_map, read_only=True) as detector:
+        return [detector.localize(frame, odometry=pose) for frame, pose in zip(frames, odometry, strict=True)]
+
+
+def test_odometry_carries_a_localised_pose_with_its_covariance(tour, lap_map):
+    frames = [DARK, DARK, *tour.with_depth[82:94], *[DARK] * 8, *tour.with_depth[102:]]
+    results = localised(tour, lap_map, frames, pose((5, 6, 0), (0, 0, 70)) @ tour.odometry[80:])
+    found = next(index for index, result in enumerate(results) if result.pose is not None)
+    assert 2 <= found <= 8
+    for result, true in zip(results[found:], tour.poses[80 + found :], strict=True):
+        error = error_vector(result.body_pose, true)
+        assert np.linalg.norm(error[:3]) < 0.15 and error @ np.linalg.solve(result.covariance, error) < 30
+    spreads = [result.covariance[:3, :3].trace() for result in results[13:]]
+    assert (np.diff(spreads[:9]) > 0).all() and spreads[-1] < spreads[8]
+
+
+@pytest.mark.parametrize("covered", [0, 8])
+def test_while_localising_a_kidnapping_is_followed_and_a_twin_is_not(tour, lap_map, covered):
+    indices = [*range(5, 25), *[None] * covered, *range(45, 65)]
+    steps = [np.linalg.inv(tour.odometry[(index or 20) - 1]) @ tour.odometry[index or 20] for index in indices]
+    frames = [DARK if index is None else tour.with_depth[index] for index in indices]
+    last = localised(tour, lap_map, frames, accumulate(steps, np.matmul))[-1]
+    assert (metres_and_degrees(last.pose, tour.poses[64])[0] < 0.05) == bool(last.loops) == (not covered)

@@ -24,7 +24,7 @@ _RUN = 3  # Keyframes.
 _REMEMBERED = 32
 _SHORTCUT_SCENES = 3.0  # A loop is kept for routes if the route was longer than so many of the scene's distances.
 _TWIN_SCENES = 3.0
-_TWIN_MARGIN = 9.0  # In chi-squared: how much worse the odometry must fit the twin.
+_TWIN_MARGIN = 4.0  # In chi-squared: how much worse the odometry must fit the twin.
 
 
 class Twin(NamedTuple):

@@ -29,7 +29,7 @@ from loopclosure.detector.arguments import (
 )
 from loopclosure.detector.comparing import compare_views
 from loopclosure.detector.pipeline import Outcome, Pipeline, PipelineState, Query
-from loopclosure.detector.preparation import MAX_CAMERAS, Prepared, Preparer
+from loopclosure.detector.preparation import Prepared, Preparer
 from loopclosure.detector.seams import Extractor, Matcher, checked_matcher
 from loopclosure.detector.session import require_new
 from loopclosure.detector.summary import located, located_by_loops, own_closures, result_of
@@ -104,6 +104,7 @@ class LoopDetector:
         self._lock, self._closed = threading.RLock(), False
         self._mapping = self._localising = self._pipeline.start()
         self._localised, self._place_tracker = 0, PlaceTracker()
+        self._unstored_key = UNSTORED  # Keys rise as stored ones do, since the gate reads them as time.
         self._highest_id: int | None = None
         self._unsettled: tuple[Callable[[], bool], PipelineState, int | None] | None = None
         warm_up(self.vocabulary)
@@ -209,7 +210,7 @@ class LoopDetector:
         with self._lock, self._store.snapshot():
             self._require_ready()
             context = context if context.id is not None else context._replace(id=self._localised)
-            key = UNSTORED + MAX_CAMERAS * self._localised
+            key, self._unstored_key = self._unstored_key, self._unstored_key + len(observation.views)
             state, query = self._arrival(self._localising, observation, context, key)
             outcome, result = self._find(state, query, prior)
             gate = outcome.state.gate

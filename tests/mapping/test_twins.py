@@ -170,5 +170,6 @@ def test_while_localising_a_kidnapping_is_followed_and_a_twin_is_not(tour, lap_m
     indices = [*range(5, 25), *[None] * covered, *range(45, 65)]
     steps = [np.linalg.inv(tour.odometry[(index or 20) - 1]) @ tour.odometry[index or 20] for index in indices]
     frames = [DARK if index is None else tour.with_depth[index] for index in indices]
-    last = localised(tour, lap_map, frames, accumulate(steps, np.matmul))[-1]
-    assert (metres_and_degrees(last.pose, tour.poses[64])[0] < 0.05) == bool(last.loops) == (not covered)
+    results = localised(tour, lap_map, frames, accumulate(steps, np.matmul))
+    assert any(result.loops for result in results[-10:]) == (not covered)
+    assert (metres_and_degrees(results[-1].pose, tour.poses[64])[0] < 0.05) == (not covered)

@@ -10,7 +10,7 @@ All parts together take about 12 minutes, 8 GB of memory and 7 GB of temporary d
 import argparse
 from pathlib import Path
 
-from tools.benchmarks import correction, kernels, keyframe, maps, poses, replay, scale, server, startup, video
+from tools.benchmarks import correction, kernels, keyframe, maps, merging, poses, replay, scale, server, startup, video
 from tools.benchmarks.yardstick import Inputs, in_fresh_process, rows_on_one_thread
 from tools.decision.tables import print_row
 
@@ -26,6 +26,7 @@ PARTS = {
     "cores": replay.rows,
     "video": video.rows,
     "scale": scale.rows,
+    "merging": merging.rows,
     "million": scale.million,
     "soak": maps.soak,
 }

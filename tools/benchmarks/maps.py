@@ -50,7 +50,7 @@ def write_laps(path: Path, frames: Iterator[Observation], count: int) -> None:
         store.initialise(vocabulary, RECORD_VERSION)
         for key, observation in zip(range(count), frames, strict=False):
             reading = Odometry(on_circle(key, 1e-3), 0, 200 * np.pi * key / _LAP, 2 * np.pi * key / _LAP)
-            keyframe = Keyframe(key, 0, key, key, key + 1, 1, 0.0, (), reading, reading.pose, 0)
+            keyframe = Keyframe(key, 0, key, key, observation.digest, 1, 0.0, (), reading, reading.pose, 0)
             with store.writing():
                 if not key:
                     store.add_session(0, Session(None, None))

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -22,11 +23,16 @@ from tools.decision.tables import sequences_in
 _LARGE, _MILLION = 100_000, 1_000_000
 
 
-def query_seconds(detector: LoopDetector, frames: list[np.ndarray] | list[Features]) -> float:
+def mean_seconds(call: Callable[..., object], frames: list[np.ndarray] | list[Features]) -> float:
     start = time.thread_time()
     for frame in frames:
-        detector.query(frame)
+        call(frame)
     return (time.thread_time() - start) / len(frames)
+
+
+def whole_call(call: Callable[..., object], frames: list[np.ndarray]) -> tuple[str, str, str]:
+    cost = mean_seconds(call, frames) / orb_seconds(frames)
+    return f"whole `{call.__name__}` at {_LARGE:,} keyframes", f"{cost:.2f} ORB", "2"
 
 
 def reopen(path: Path) -> tuple[float, int]:
@@ -43,7 +49,7 @@ def rows(inputs: Inputs) -> Rows:
         for size in (2_000, 20_000):
             write_laps(path := Path(folder, f"{size}.db"), filler, size)
             with LoopDetector(map=path, read_only=True) as detector:
-                seconds.append(query_seconds(detector, [detector.extract(frame) for frame in frames]))
+                seconds.append(mean_seconds(detector.query, [detector.extract(frame) for frame in frames]))
             path.unlink()
         result = f"{seconds[1] * 1e3:.2f} ms, {seconds[1] / seconds[0]:.2f} times that at 2,000"
         yield "`query` of ready `Features` at 20,000 keyframes", result, "2 times"
@@ -53,10 +59,14 @@ def rows(inputs: Inputs) -> Rows:
         opening, grown = in_fresh_process(reopen, path)
         yield "reopening 100,000 keyframes", f"{opening / orb_seconds(frames):.0f} ORB, {opening:.1f} s", "400"
         sizes = f"{grown / _LARGE / 1e3:.1f} kB, and {path.stat().st_size / _LARGE / 1e3:.0f} kB on disk"
-        yield "memory per keyframe, with a map file", sizes, "16 kB"
+        yield "memory per keyframe, with a map file", sizes, "17 kB"
         with LoopDetector(map=path, read_only=True) as detector:
-            whole = query_seconds(detector, frames) / orb_seconds(frames)
-        yield "whole `query` at 100,000 keyframes", f"{whole:.2f} ORB", "2"
+            yield whole_call(detector.query, frames)
+            yield whole_call(detector.localize, frames)
+        with LoopDetector(map=path, config={"map": {"optimise_on_close": False}}) as detector:
+            yield whole_call(detector.add, frames)
+            for id in range(len(frames)):
+                detector.remove(id)
         yield from buried(inputs, path)
 
 

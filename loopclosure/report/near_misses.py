@@ -11,7 +11,8 @@ from loopclosure.verification.epipolar import SAMPLE
 _COUNT = 12
 _MOST_EXAMINED = 100
 _LEAST_PROBABILITY = 0.02
-_BY_CHANCE = Reason.RECENT, Reason.FEW_MATCHES, Reason.FEW_INLIERS
+_FEW = Reason.FEW_MATCHES, Reason.FEW_INLIERS
+_LEAST_WITH_FEW = 0.1  # The probability at which the images' structure makes up for their features.
 # Uneven, so that they do not all fall on the same spot of the laps in between.
 _SHARES_OF_THE_WAY = 0.5, 0.29, 0.81
 
@@ -29,7 +30,8 @@ def near_misses(table: KeyframeTable, returns_to: np.ndarray) -> list[RowPair]:
             is_expected = bool(returns_to[query] >= 0 and abs(returns_to[query] - match) <= SHORT_GAP)
             support = is_expected, pair.reason in BY_ODOMETRY
             is_credible = pair.may_be_as_likely_as(_LEAST_PROBABILITY) and not table.is_lately(query, match)
-            if pair.reason not in _BY_CHANCE and (any(support) or is_credible):
+            is_chance = pair.reason in _FEW and (pair.probability or 0) < _LEAST_WITH_FEW
+            if pair.reason != Reason.RECENT and not is_chance and (any(support) or is_credible):
                 ranked.append((support, pair.likelihood, query, match, pair))
     chosen: list[RowPair] = []
     examined: list[int] = []

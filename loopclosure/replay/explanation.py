@@ -121,6 +121,8 @@ def _lone_verdict(reason: Reason, is_loop: bool) -> str:
         return "the two images are proof enough."
     if is_loop:
         return f"not proof enough ({reason}). The run also had the keyframes around it, and knew the map."
+    if reason in (Reason.HELD, Reason.UNCONFIRMED):
+        return "the two images suggest one place, but are not proof enough."
     return _with_meaning(reason)
 
 

@@ -87,4 +87,4 @@ def test_runs_on_a_map_are_reported_and_explained(laps, tmp_path, capsys, explai
     assert run_cli("explain", tmp_path / "mapped", 5, 4) == 1
     assert "no longer there" in capsys.readouterr().err
     assert run_cli("run", path, "--out", tmp_path / "again") == 0
-    assert "proof enough" in explained(tmp_path / "again", 5, 4)
+    assert int(re.search(r"As a lone pair.*? inliers (\d+)", explained(tmp_path / "again", 5, 4))[1]) > 100

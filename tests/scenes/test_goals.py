@@ -121,3 +121,15 @@ def test_with_a_pose_the_name_follows_the_robot_and_does_not_flicker_on_the_bord
     positions = [(3, 0.5)] * 40 + [(5.45, 0), (5.55, 0)] * 3 + [(8, 0), (10, 9), (30, 9), (2, 0)]
     texts = followed(corner, [([2], (2, 0), "Store"), *(([], position, "Store") for position in positions)])
     assert texts == ["dock"] * 47 + ["LivingRoom", "lift", "Store", "dock"]
+
+
+def test_localize_keeps_the_name_through_frames_without_a_match(lap_images, tmp_path):
+    with LoopDetector(map=tmp_path / "map") as detector:
+        for id in range(0, 40, 2):
+            detector.add(lap_images[id], id)
+        detector.name_place("dock", range(0, 20, 2))
+    blurred = np.full_like(lap_images[0], 90)
+    with LoopDetector(map=tmp_path / "map", read_only=True, config={"scenes": {"enabled": True}}) as detector:
+        frames = [*lap_images[3:10], blurred, blurred, lap_images[11], blurred]
+        assert [detector.localize(frame).place.text for frame in frames][-6:] == ["dock"] * 6
+        assert detector.query(blurred).place.text == "unknown"

@@ -91,7 +91,10 @@ def recording(laps, tmp_path_factory):
 
 
 def test_the_example_finds_the_loops_of_the_python_api(build, installed, laps, recording, tmp_path):
-    run(build / "example/rgbd_slam", recording, tmp_path, 400, 400, 319.5, 239.5, env=installed, cwd=tmp_path)
+    # OpenCV's image reader loads GDAL, which takes its own locks in both orders as it starts.
+    (tmp_path / "not-ours").write_text("deadlock:libgdal.so\n")
+    environment = installed | {"TSAN_OPTIONS": "suppressions=not-ours"}
+    run(build / "example/rgbd_slam", recording, tmp_path, 400, 400, 319.5, 239.5, env=environment, cwd=tmp_path)
     odometry, corrected = (read_trajectory(tmp_path / f"{name}.txt") for name in ("odometry", "trajectory"))
     files = zip(sorted(recording.glob("images/*")), sorted(recording.glob("depth/*")), strict=True)
     with LoopDetector(camera=laps.camera) as detector:

@@ -8,7 +8,7 @@ from loopclosure.sources.frame import Packet
 from loopclosure.sources.named import ROUNDING_NS
 
 _INTERVAL_NS = 100_000_000  # Ten a second, as VINS's tracker gives them.
-_PARKED_SHIFT = 0.2  # Of `selection.shift`: less is an estimator's jitter.
+_PARKED_SHIFT = 0.1  # Of `selection.shift`: less is an estimator's jitter.
 
 
 class ParallaxSelector:

@@ -95,7 +95,7 @@ def test_an_estimator_that_was_minutes_late_loses_no_keyframe_even_after_a_clock
     assert all(frame.landmarks is not None for frame in frames)
 
 
-@pytest.mark.parametrize(("pixels_a_frame", "keyframes"), [(0, 1), (1, 9), (4, 20), (20, 30)])
+@pytest.mark.parametrize(("pixels_a_frame", "keyframes"), [(0, 1), (0.9, 15), (4, 20), (20, 30)])
 def test_openvins_gives_ten_keyframes_a_second_more_when_fast_and_none_when_parked(pixels_a_frame, keyframes, laps):
     rng, selector = np.random.default_rng(0), ParallaxSelector(Rig([laps.camera]), 640, Config().selection.shift)
     wall = np.column_stack([np.zeros((50, 2)), rng.uniform(-0.3, 0.3, (50, 2)), np.full(50, 4.0)])

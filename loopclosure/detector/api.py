@@ -102,7 +102,8 @@ class LoopDetector:
         self._map.sessions[self.session] = Session(name, self.rig, up, self.config.pose.monocular)
         self._digests = None if recording is None or self.read_only else self._store.digests()
         self._lock, self._closed = threading.RLock(), False
-        self._mapping = self._localising = self._pipeline.start()
+        self._mapping = self._localising = self._unlocalised = self._pipeline.start()
+        self._past_diagnoses: tuple[Diagnosis, ...] = ()
         self._localised, self._place_tracker = 0, PlaceTracker()
         self._unstored_key = UNSTORED  # Keys rise as stored ones do, since the gate reads them as time.
         self._highest_id: int | None = None
@@ -294,7 +295,7 @@ class LoopDetector:
         return state._replace(gate=gate), Query(observation, views, descriptions, Scope((), excluded, None, proposed))
 
     def flush(self) -> tuple[Loop, ...]:
-        """Decide the loops that are still held back, and return those accepted."""
+        """Decide the loops that are still held back, and return those accepted. `localize` then starts afresh."""
         with self._lock:
             self._require_ready()
             mapped, localised = self._pipeline.finish(self._mapping), self._pipeline.finish(self._localising)
@@ -302,7 +303,8 @@ class LoopDetector:
                 is_stored = partial(self._map.has_link, links[0])
                 self._unsettled = is_stored, mapped.state, self._highest_id
                 self._map.add_links(links)
-            self._mapping, self._localising, self._unsettled = mapped.state, localised.state, None
+            self._past_diagnoses = self.diagnoses
+            self._mapping, self._localising, self._unsettled = mapped.state, self._unlocalised, None
             return tuple(closure.loop for closure in (*mapped.closures, *localised.closures))
 
     def compare(self, query: Any, match: Any) -> tuple[Match, Features, Features]:
@@ -374,7 +376,7 @@ class LoopDetector:
     @property
     def diagnoses(self) -> tuple[Diagnosis, ...]:
         """The faults that the images have shown in the set-up and the odometry. Each is also logged once."""
-        found = (*self._localising.gate.diagnoses, *self._mapping.gate.diagnoses)
+        found = (*self._past_diagnoses, *self._localising.gate.diagnoses, *self._mapping.gate.diagnoses)
         return tuple({diagnosis.code: diagnosis for diagnosis in found}.values())
 
     def trajectory(self, session: int | None = None) -> Trajectory:

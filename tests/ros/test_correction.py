@@ -5,6 +5,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from loopclosure import LoopDetector
 from loopclosure.camera.pose_algebra import scaled
 from loopclosure.config.ros import RosConfig
 from loopclosure.frontend.keyframes import PreparedKeyframe
@@ -55,3 +56,14 @@ def test_a_prior_widens_as_the_robot_goes_and_ends_when_it_is_found(has_odometry
 def test_a_prior_in_another_frame_or_of_nan_is_ignored_aloud(caplog):
     assert not given(Prior(RosConfig()), frame="odom") and not given(Prior(RosConfig()), x=np.nan)
     assert "give it in 'map'" in caplog.text and "not finite" in caplog.text
+
+
+def test_after_a_flush_the_detector_no_longer_carries_the_old_place_along(laps, lap_images):
+    with LoopDetector(camera=laps.camera) as detector:
+        for id in range(0, 36, 2):
+            detector.add(lap_images[id], depth=laps.depth(id), odometry=laps.poses[id])
+        found = [detector.localize(lap_images[id], odometry=laps.poses[id]).pose for id in range(86, 96, 2)]
+        far = {"odometry": laps.poses[96], "near": [500, 0, 0]}
+        assert found[-1] is not None and detector.localize(lap_images[96], **far).pose is not None
+        detector.flush()
+        assert detector.localize(lap_images[96], **far).pose is None

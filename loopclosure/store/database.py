@@ -144,7 +144,7 @@ class Database:
             try:
                 yield from map(decode, cursor.execute(query, values))
             finally:
-                self._cursors.discard(cursor)
+                self._end_read(cursor)
         except FAULTS as error:
             raise self._translated(error) from error
 
@@ -156,12 +156,15 @@ class Database:
         except FAULTS as error:
             raise self._translated(error) from error
 
-    def _end_reads(self) -> None:
+    def _end_read(self, cursor: sqlite3.Cursor) -> None:
         """A traceback keeps a half-read cursor alive, and its old view of the file would bar every write."""
+        with suppress(sqlite3.ProgrammingError):  # Its connection is closed.
+            cursor.close()
+        self._cursors.discard(cursor)
+
+    def _end_reads(self) -> None:
         for cursor in list(self._cursors):
-            with suppress(sqlite3.ProgrammingError):  # Its connection is closed.
-                cursor.close()
-        self._cursors.clear()
+            self._end_read(cursor)
 
     def _block(self, begin: Callable[[], object], commit: Callable[[], object]) -> AbstractContextManager[None]:
         return cast(AbstractContextManager[None], Transaction(self._connection, begin, commit, self._watch))

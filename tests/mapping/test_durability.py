@@ -284,3 +284,16 @@ def test_reindexing_rescues_what_is_whole(lap_map, tour, tmp_path, caplog):
     assert "keyframe 7" in caplog.text
     with LoopDetector(map=tmp_path / "saved.db") as detector:
         assert detector.query(tour.features[20]).loops[0].match_id == 20
+
+
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_reindexing_with_the_maps_own_vocabulary_changes_no_answer(lap_map, tour, tmp_path, rebuilt):
+    def answers(path):
+        with LoopDetector(camera=tour.camera, map=path, read_only=True) as detector:
+            return [outcome(detector.query(image)) for image in tour.images[tour.first_lap :: 2]]
+
+    before = answers(lap_map)
+    if rebuilt:
+        sql(lap_map, "UPDATE records SET data = zeroblob(99) WHERE key = 20")
+    reindex_map(lap_map, tmp_path / "again.db")
+    assert answers(tmp_path / "again.db") == before and any(loops for *_, loops in before)

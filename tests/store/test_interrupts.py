@@ -102,6 +102,17 @@ def test_a_half_read_cursor_does_not_bar_the_next_write(path):
     assert stored_keys(path) == [0, 1, 2, 3]
 
 
+def test_in_reading_rows(path):
+    with MapStore(path) as store:
+        add(store, 1, 2)
+        for line in range(30):
+            error = interrupted(lambda: list(store.keyframes()), line)
+            with closing(sqlite3.connect(path)) as other:
+                other.execute("PRAGMA user_version = 2")
+            add(store, 3 + line)
+            assert error is not None
+
+
 @pytest.mark.slow
 def test_in_opening(path):
     for line in itertools.count():

@@ -59,6 +59,12 @@ def tokens_in(attachments: Mapping[str, bytes], camera: int) -> dict[TokenKind, 
     return tokens
 
 
+def cells_in(attachments: Mapping[str, bytes], camera: int) -> np.ndarray | None:
+    """One camera's flat structure cells, from attachments that `tokens_in` has read."""
+    data = attachments.get(STRUCTURE.attachment_of(camera))
+    return None if data is None else np.frombuffer(data, np.uint8, _CELL_BYTES)
+
+
 def light_in(attachments: Mapping[str, bytes], camera: int) -> np.ndarray | None:
     """One camera's `structure.light_of`, from attachments that `tokens_in` has read."""
     if (data := attachments.get(STRUCTURE.attachment_of(camera))) is not None:

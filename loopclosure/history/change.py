@@ -1,8 +1,10 @@
 """How far a view has moved on from an earlier one."""
 
+import cv2
 import numpy as np
 
 from loopclosure.features.hamming import INDEX_BITS, INDEX_MASK, nearest_of_all
+from loopclosure.features.structure import ORIENTATIONS
 from loopclosure.jit import kernel
 from loopclosure.verification.view import IndexedFeatures, X, Y
 
@@ -11,12 +13,21 @@ _CRISP = 45  # Bits. Chance seldom matches this well.
 # Working pixels that make one view: of parallax and zoom, about a token's width; and of a mere shift.
 _DEFORMATION, _SHIFT = 20.0, 120.0
 _REPEATED = 0.4  # The share of features that a standing camera finds again, even in poor light.
+_CHANGED_CELL = 20  # Levels of a structure cell, which noise and exposure do not reach.
+_CHANGED_AREA = 0.4, 0.6  # Shares of the cells: what a passer-by changes, and what makes one view.
 _JITTER = 0.1  # Views that noise and vibration make.
 
 
 def change_of_view(view: IndexedFeatures, in_scene: np.ndarray, earlier: IndexedFeatures) -> float:
     """In views: 0 for a camera that stands still, and infinite if little is recognised."""
     return _change(view.codes, view.geometry, np.flatnonzero(in_scene), earlier.codes, earlier.geometry)
+
+
+def change_of_structure(cells: np.ndarray, earlier: np.ndarray) -> float:
+    """The same by area, for a bare scene whose features a robot's body has taken. It sees only large changes."""
+    differences = cv2.absdiff(cells, earlier).reshape(-1, ORIENTATIONS).sum(axis=1, dtype=np.uint16)
+    changed = np.count_nonzero(differences > _CHANGED_CELL * ORIENTATIONS) / len(differences)
+    return (changed - _CHANGED_AREA[0]) / (_CHANGED_AREA[1] - _CHANGED_AREA[0])
 
 
 @kernel

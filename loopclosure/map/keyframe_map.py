@@ -25,6 +25,7 @@ from loopclosure.map.naming import set_name, stored_places
 from loopclosure.places import Places
 from loopclosure.retrieval.records import RECORD_VERSION
 from loopclosure.retrieval.retrievers import Retrievers
+from loopclosure.retrieval.timeline import BLANK
 from loopclosure.store import Keyframe, Link, MapStore, Observation, Session, View
 from loopclosure.verification.view import IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
@@ -127,7 +128,7 @@ class KeyframeMap:
         rows = ((key, previous, remade.pop(key, record)) for key, previous, record in store.records(keys))
         self.retrievers.restore(rows, store.view_count(keys))
         overlaps = (pair for row in store.multi_camera_keyframes(keys) for pair in self._overlaps(*row))
-        for pair in chain(overlaps, store.linked_views(keys)):
+        for pair in chain(filter(self._shows_scenes, overlaps), store.linked_views(keys)):
             timeline.join(*pair)
         for key, descriptor in store.attachments(DESCRIPTOR):
             if key in timeline.slot_of:
@@ -168,6 +169,11 @@ class KeyframeMap:
             for other in range(camera):
                 if rig is None or rig.first_T_cameras[camera][:3, 2] @ rig.first_T_cameras[other][:3, 2] > _OVERLAP:
                     yield key + camera, key + other
+
+    def _shows_scenes(self, keys: tuple[int, int]) -> bool:
+        """A covered camera never moves on, so it would make one place of all that is joined to it."""
+        timeline = self.retrievers.timeline
+        return not timeline.links[timeline.slots(keys), BLANK].any()
 
     def _cached(self, key: int) -> tuple[View, IndexedFeatures]:
         if key in self._cache:
@@ -233,7 +239,7 @@ class KeyframeMap:
             self.latest[view.camera] = view.key
         if DESCRIPTOR in observation.attachments:
             self.retrievers.descriptors.add(timeline.slot_of[keyframe.key], observation.attachments[DESCRIPTOR])
-        for pair in self._overlaps(keyframe.key, keyframe.session, keyframe.cameras):
+        for pair in filter(self._shows_scenes, self._overlaps(keyframe.key, keyframe.session, keyframe.cameras)):
             timeline.join(*pair)
         if self.places is not None:
             previous = store.before(keyframe)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from loopclosure.jit import brief_kernel, inline
-from loopclosure.retrieval.timeline import GAP, LEAST_REACH, NEXT, NONE, POSITION, PREVIOUS
+from loopclosure.retrieval.timeline import GAP, LEAST_REACH, NEXT, NONE, POSITION, PREVIOUS, STEP
 
 Extent = tuple[float, float, float, float]
 """A view's own position and its first visit's, and the views that its place reaches behind and ahead of it."""
@@ -48,7 +48,8 @@ def extents_of(
                 if low >= GAP or links[slot, way] == NONE:
                     break
                 slot = links[slot, way]
-                last, low = (slot, max(low - 1, 0)) if excess[slot] > foot else (last, low + 1)
+                if path[slot, STEP]:
+                    last, low = (slot, max(low - 1, 0)) if excess[slot] > foot else (last, low + 1)
             extents[index, 2 + column] = max(abs(path[last, POSITION] - path[start, POSITION]) + GAP, LEAST_REACH)
     return extents
 

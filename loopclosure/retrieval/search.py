@@ -150,7 +150,7 @@ class Search:
 
     def note(self, proposal: Proposal, gain: float) -> None:
         """Carry a verified view to the next frame, with the `gain` that its features have earned its ridge."""
-        raised = self.ridges.raised(self.timeline.slot_of[proposal.key], gain)
+        raised = self.ridges.raised(self.timeline.slot_of[proposal.key], gain * self._crests.step)
         self.ridges = raised._replace(crests=raised.crests.including(proposal.extent, proposal.ridge))
 
     def correlation_outside(self, key: int, cells: np.ndarray) -> float:

@@ -125,7 +125,7 @@ def slope(links: np.ndarray, path: np.ndarray, scores: np.ndarray, slot: int, le
     """The slots from `slot` back, up to where those that score no more than `level` are GAP ahead of the others."""
     start, count, low = slot, 0, 0
     while slot != NONE and (low < GAP or path[start, POSITION] - path[slot, POSITION] < LEAST_REACH):
-        if not links[slot, BLANK]:
+        if path[slot, STEP] and not links[slot, BLANK]:
             low = low + 1 if scores[slot] <= level else max(low - 1, 0)
         slot, count = links[slot, PREVIOUS], count + 1
     return walk(links, start, count)

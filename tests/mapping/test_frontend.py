@@ -43,7 +43,8 @@ def test_images_features_and_prepared_frames_agree(tour):
     for index in [*range(12), *range(tour.first_lap - 10, tour.first_lap + 18)]:
         image = tour.images[index]
         forms = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR), tour.features[index], detectors[2].prepare(image)
-        first, *others = (outcome(detector.add(form)) for detector, form in zip(detectors, forms, strict=True))
+        given = zip(detectors, forms, (None, image, None), strict=True)
+        first, *others = (outcome(detector.add(form, image=picture)) for detector, form, picture in given)
         assert others == [first, first]
     assert first[1] is Reason.ACCEPTED
 

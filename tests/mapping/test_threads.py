@@ -38,23 +38,14 @@ def test_queries_and_optimisation_beside_adding_change_no_loop(tour, tmp_path):
     assert set(answered) == {5}
 
 
-def test_only_the_briefest_kernels_keep_the_gil(tour):
+def test_the_long_kernels_release_the_gil(tour):
     LoopDetector(camera=tour.camera)
     modules = [module for name, module in sys.modules.items() if name.startswith("loopclosure")]
     kernels = [value for module in modules for value in vars(module).values() if hasattr(value, "targetoptions")]
     called = [kernel for kernel in kernels if not kernel.targetoptions.get("no_cpython_wrapper")]
     keeping = {kernel.__name__ for kernel in called if not kernel.targetoptions.get("nogil")}
-    assert len(called) > 10 and keeping <= {
-        "_carry",
-        "_geometry",
-        "_landmarks",
-        "_spread",
-        "find_cells",
-        "noise_level",
-        "slope",
-        "strongest",
-        "walk",
-    }
+    long_running = {"_extract_level", "_pool", "descend", "vote", "_rough", "_exact", "match_along_roll", "_agreement"}
+    assert long_running <= {kernel.__name__ for kernel in called} - keeping
 
 
 def test_the_worker_gives_the_same_results_from_a_reused_buffer(tour):

@@ -11,13 +11,7 @@ from loopclosure.merging import merge_maps
 from loopclosure.store import MapStore
 from tests.mapping.helpers import feed
 from tests.scenes.pictures import write_network
-
-
-def relit(image, seed):
-    """Light and dark swap, as windows and sky do by night, and only some parts are under lamps."""
-    random = np.random.default_rng(seed)
-    lamps = cv2.resize(random.random((4, 5)) ** 2, image.shape[::-1], interpolation=cv2.INTER_CUBIC).clip(0.4)
-    return ((255 - image) * lamps + random.normal(0, 1.5, image.shape)).clip(0, 255).astype(np.uint8)
+from tools.decision.alterations import relit
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +21,7 @@ def passes():
     photographs = (np.atleast_3d(img_as_ubyte(getattr(data, name)()))[..., 0] for name in names)
     wall = np.hstack([cv2.resize(np.ascontiguousarray(each), (320, 240)) for each in photographs])
     day = [wall[:, x : x + 320] for x in range(0, 2880, 60)]
-    return day, [relit(wall[:, x : x + 320], x) for x in range(15, 1815, 60)]
+    return day, [relit(x, wall[:, x : x + 320]) for x in range(15, 1815, 60)]
 
 
 def closed(loops, first_night_id=0):
@@ -85,7 +79,7 @@ def test_the_rendered_night_has_metric_loops(laps, lap_images):
 
 def test_a_poster_in_other_light_is_no_loop():
     images = synthetic.poster_rooms().images()
-    assert not feed(LoopDetector(), [relit(each, i) if 2 * i > len(images) else each for i, each in enumerate(images)])
+    assert not feed(LoopDetector(), [relit(i, each) if 2 * i > len(images) else each for i, each in enumerate(images)])
 
 
 def test_a_map_keeps_its_learned_tokens_and_refuses_another_network(network_folder, lap_images, tmp_path):

@@ -25,6 +25,10 @@ def shifted(_: int, image: np.ndarray) -> np.ndarray:
     return cv2.warpAffine(image, np.array([[1, 0, 0.5], [0, 1, 0.5]]), image.shape[::-1], None, 1, cv2.BORDER_REPLICATE)
 
 
+def moved(position: int, image: np.ndarray) -> np.ndarray:
+    return np.roll(image, (position % 7 + 1) * image.shape[1] // 160, axis=1)
+
+
 def darkened(position: int, image: np.ndarray) -> np.ndarray:
     noise = np.random.default_rng(position).standard_normal(image.shape, np.float32)
     return np.clip(0.35 * image + 1.5 * noise, 0, 255).astype(np.uint8)
@@ -32,6 +36,13 @@ def darkened(position: int, image: np.ndarray) -> np.ndarray:
 
 def blurred(_: int, image: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), image.shape[1] / 320)
+
+
+def relit(position: int, image: np.ndarray) -> np.ndarray:
+    """Light and dark swap, as windows and sky do by night, and only some parts are under lamps."""
+    rng = np.random.default_rng(position)
+    lamps = cv2.resize(rng.random((4, 5), np.float32) ** 2, image.shape[::-1], interpolation=cv2.INTER_CUBIC).clip(0.3)
+    return np.clip((255 - image) * lamps + 2 * rng.standard_normal(image.shape, np.float32), 0, 255).astype(np.uint8)
 
 
 def overlaid(image: np.ndarray, picture: np.ndarray, centre: Sequence[float], size: Sequence[float]) -> np.ndarray:
@@ -57,8 +68,13 @@ def with_traveller(picture: np.ndarray, rng: Generator) -> Alteration:
     return alter
 
 
-def with_signs(pictures: Sequence[np.ndarray], passages: Sequence[tuple[range, int]], rng: Generator) -> Alteration:
-    """In each passage of frames, the picture with that index goes by, as a sign does that stands in two places."""
+def with_signs(
+    pictures: Sequence[np.ndarray], passages: Sequence[tuple[range, int]], rng: Generator, moving: bool
+) -> Alteration:
+    """In each passage of frames, the picture with that index goes by, as a sign does that stands in two places.
+
+    One that is not `moving` keeps its pixels, as a caption or a robot's arm does that comes and goes.
+    """
     courses = [
         (rng.uniform(0.08, 0.36), rng.uniform(0.35, 0.5, 2), rng.uniform((0.1, -0.05), (0.3, 0.1))) for _ in pictures
     ]
@@ -67,7 +83,10 @@ def with_signs(pictures: Sequence[np.ndarray], passages: Sequence[tuple[range, i
     def alter(position: int, image: np.ndarray) -> np.ndarray:
         for (frames, index), lag in zip(passages, lags, strict=True):
             if position in frames:
-                (area, start, way), along = courses[index], (position - frames.start) / len(frames) + lag
+                (area, start, way), along = (
+                    courses[index],
+                    (position - frames.start) / len(frames) + lag if moving else 0.5,
+                )
                 aspect = pictures[index].shape[1] / pictures[index].shape[0] * image.shape[0] / image.shape[1]
                 size = np.sqrt([area * aspect, area / aspect]) * (0.8 + 0.4 * along)
                 return overlaid(image, pictures[index], start + way * along, size)

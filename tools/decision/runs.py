@@ -101,6 +101,27 @@ def rendered(
     return [walk.image(i) if i < night_from * len(walk) else walk.night(i) for i in range(len(walk))], walk.truth()
 
 
+def seen_again(load: Callable[[], tuple[list[np.ndarray], Truth]], frames: range) -> tuple[list[np.ndarray], Truth]:
+    """Some frames, and then the same ones: by turns as they were, compressed, moved a little, and darker."""
+    (images, truth), count = load(), len(frames)
+    changes = alterations.unchanged, alterations.compressed, alterations.moved, alterations.darkened
+    again = [changes[index % len(changes)](frame, images[frame]) for index, frame in enumerate(frames)]
+    earlier, later = np.minimum.outer(frames, frames), np.maximum.outer(frames, frames)
+    label = np.tile(np.where(truth.label[later, earlier] == Label.FALSE, Label.FALSE, Label.UNSCORED), (2, 2))
+    label[count + np.arange(count), np.arange(count)] = Label.RIGHT
+    return [images[frame] for frame in frames] + again, Truth(np.arange(2 * count) >= count, label)
+
+
+def repeats(run: Run) -> Iterator[Run]:
+    """A robot at its dock sees almost the same picture, and maps may be tiny or have few features."""
+    length = len(run.load()[0])
+    for count, stride, features in ((1, 1, 1000), (2, 9, 200), (4, 3, 1000), (9, 2, 100), (30, 1, 1000), (20, 4, 300)):
+        load = partial(seen_again, run.load, range(min(3 * stride, length // 4), length, stride)[:count])
+        options = {"config": {"features": {"count": features}}}
+        yield Run(run.site, f"{run.name}, {count} seen again", load, mapped=0.5, options=options)
+    yield replace(run, name=f"{run.name}, seen again", load=partial(seen_again, run.load, range(40)))
+
+
 def site_of(sequence: Path) -> str:
     """Sequences whose names start with one word were recorded at one site."""
     return sequence.name.split("_")[0]
@@ -125,6 +146,10 @@ def backwards(truth: Truth) -> list[int]:
     return [frame for frame in frames if frame < turn] + [frame for frame in frames[::-1] if frame >= turn]
 
 
+def relit_from(first: int) -> Alteration:
+    return lambda position, image: image if position < first else alterations.relit(position, image)
+
+
 def real_runs(sequence: Path, photographs: Sequence[Path], sift: Vocabulary | None) -> Iterator[Run]:
     plain = Run.of(sequence)
     rng = np.random.default_rng(list(sequence.name.encode()))
@@ -132,13 +157,13 @@ def real_runs(sequence: Path, photographs: Sequence[Path], sift: Vocabulary | No
     def photograph() -> np.ndarray:
         return read_image(photographs[rng.integers(len(photographs))])
 
-    def signs() -> Alteration:
+    def signs(moving: bool = True) -> Alteration:
         frames = thinned(real(sequence)[1])
         starts = frames[2 :: 2 * _SIGN_FRAMES + 2]
         pictures = [photograph() for _ in starts[::2]]
         passages = [range(start, start + _SIGN_FRAMES * frames.step) for start in starts]
         return alterations.with_signs(
-            pictures, list(zip(passages, rng.permutation(len(starts)) // 2, strict=True)), rng
+            pictures, list(zip(passages, rng.permutation(len(starts)) // 2, strict=True)), rng, moving
         )
 
     def altered(form: str, **changes: Any) -> Run:
@@ -146,13 +171,21 @@ def real_runs(sequence: Path, photographs: Sequence[Path], sift: Vocabulary | No
 
     few = partial(thinned, most_frames=_LONGEST_ALTERED // 2)
     yield plain
+    yield from repeats(plain)
     yield altered("mirrored and backwards", alter=alterations.mirrored, order=backwards)
     yield altered("dark and thinned", alter=alterations.darkened, order=partial(few, least=2))
+    yield altered("sparse", order=lambda truth: range(1, len(truth.loop), max(3, len(truth.loop) // 150)))
+    yield altered("sparser", order=lambda truth: range(2, len(truth.loop), max(4, len(truth.loop) // 100)))
+    yield altered("relit", order=few, alter=relit_from(real(sequence)[1].loop.argmax()))
     yield altered("with a traveller", alter=alterations.with_traveller(photograph(), rng))
     yield altered("with signs", alter=signs())
+    yield altered("with stickers", alter=signs(moving=False), order=lambda truth: thinned(truth)[:120])
     yield altered("single queries", alter=alterations.compressed, mapped=0.3)
     yield altered("single queries with signs", alter=signs(), mapped=0.5)
     yield altered("OpenCV's ORB", order=few, options={"extractor": opencv_orb})
+    if len(real(sequence)[0]) <= _LONGEST_ALTERED * 0.6:  # Short sequences are cheap, and mostly indoors.
+        yield altered("with another traveller", alter=alterations.with_traveller(photograph(), rng))
+        yield altered("more single queries with signs", alter=signs(), mapped=0.3)
     if len(real(sequence)[0]) <= _LONGEST_ALTERED // 2:
         yield altered("OpenCV's matcher", order=partial(few, least=2), options={"matcher": mutual_nearest})
         if sift is not None:
@@ -175,4 +208,5 @@ def rendered_runs() -> Iterator[Run]:
         yield run
         yield replace(run, name=f"{run.name}, single queries", mapped=0.4)
         if options["seed"] == 10:
+            yield from repeats(run)
             yield replace(run, name=f"{run.name}, OpenCV's ORB", options={"extractor": opencv_orb})

@@ -43,7 +43,7 @@ def examples_of(run: Run) -> Examples:
     (queries, matches), labels = ids[kept].T, labels[kept]
     is_wanted = (labels == Label.RIGHT) & replay.truth.loop[replay.order[queries]]
     is_alone = queries >= run.mapped * len(replay.order)
-    return Examples(run.site, queries, matches, rows[kept, :-1], labels, is_alone, is_wanted, steps)
+    return Examples(run.site, queries, matches, rows[kept, :-1], labels, is_alone, is_wanted, steps, "," in run.name)
 
 
 def examples_from(sequence: Path | None, photographs: list[Path], sift: Path | None) -> list[Examples]:

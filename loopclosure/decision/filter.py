@@ -10,6 +10,7 @@ import numpy as np
 from loopclosure.decision.model import DecisionModel, measurements_of
 from loopclosure.retrieval.crests import REACH
 from loopclosure.retrieval.extents import Extent, apart
+from loopclosure.retrieval.timeline import GAP, LEAST_REACH
 from loopclosure.verification.epipolar import SAMPLE
 from loopclosure.verification.match import Match
 from loopclosure.verification.verifier import TELLING_SCORE, TWIN_SHARE, is_elsewhere
@@ -26,7 +27,8 @@ class Revisit(NamedTuple):
     """A path through the map that the camera may be following.
 
     `counted` are the latest positions that gave evidence. Of the camera's views, `unmatched` have passed since the
-    `last` match, `uncounted` since the last evidence, and `length` since the revisit began.
+    `last` match, `uncounted` since the last evidence, and `length` since the revisit began. `doubtful` matches
+    have come since the latest `sure` one, and are `held` too if the next sure one shows that they lie on the way.
     """
 
     last: Match
@@ -37,6 +39,12 @@ class Revisit(NamedTuple):
     length: float = 0.0
     held: tuple[Match, ...] = ()
     is_confirmed: bool = False
+    doubtful: tuple[Match, ...] = ()
+    sure: Match | None = None
+
+    @property
+    def waiting(self) -> tuple[Match, ...]:
+        return self.held + self.doubtful
 
     @property
     def is_alive(self) -> bool:
@@ -102,9 +110,9 @@ class LoopFilter(NamedTuple):
             if revisit.evidence >= self.needed:
                 released = {match.query_key: self._stated(match, revisit) for match in revisit.held} | released
         kept = tuple(self._settled(revisit, released) for revisit in revisits if revisit.is_alive)
-        alive = {*released, *(match.query_key for revisit in kept for match in revisit.held)}
+        alive = {*released, *(match.query_key for revisit in kept for match in revisit.waiting)}
         expired = {
-            match.query_key: None for revisit in before for match in revisit.held if match.query_key not in alive
+            match.query_key: None for revisit in before for match in revisit.waiting if match.query_key not in alive
         }
         matches = [weighed.get(match.match_key) or self._stated(match, None) for match in matches]
         return Decision(kept, matches, sorted(released.values(), key=lambda match: match.query_key), list(expired))
@@ -120,8 +128,12 @@ class LoopFilter(NamedTuple):
             self._stated(other.last, other) for other in revisits if other is not revisit and _is_twin(other, revisit)
         )
         match = self._stated(revisit.last, revisit)._replace(twins=twins)
-        held = (*revisit.held[1 - _LONGEST_HOLD :], match) if _speaks_for_itself(match) else revisit.held
-        return revisit._replace(last=match, held=held)
+        if _speaks_for_itself(match):
+            between = [each for each in revisit.doubtful if revisit.sure and _lies_between(revisit.sure, each, match)]
+            held = (*revisit.held, *between, match)[-_LONGEST_HOLD:]
+            return revisit._replace(last=match, held=held, doubtful=(), sure=match)
+        is_plausible = revisit.sure is not None and match.ratio > 1.5 * MISS and match.proposal.tokens.height > 0
+        return revisit._replace(last=match, doubtful=(*revisit.doubtful, *[match] * is_plausible)[-GAP:])
 
     def _stated(self, match: Match, revisit: Revisit | None) -> Match:
         evidence = match.ratio if revisit is None else revisit.evidence
@@ -132,6 +144,7 @@ class LoopFilter(NamedTuple):
         return revisit._replace(
             evidence=self.needed - _TO_GO_ON if revisit.evidence >= self.needed else revisit.evidence,
             held=tuple(match for match in revisit.held if match.query_key not in released),
+            doubtful=tuple(match for match in revisit.doubtful if match.query_key not in released),
             is_confirmed=revisit.is_confirmed or revisit.evidence >= self.needed,
         )
 
@@ -146,6 +159,12 @@ def _continued(revisits: Sequence[Revisit], match: Match, step: float) -> Revisi
 def _speaks_for_itself(match: Match) -> bool:
     """Whatever its neighbours say, a loop must show something: inliers, or tokens a deviation above chance."""
     return match.ratio > 0 and (match.agreement.strength > 2 * SAMPLE or match.proposal.tokens.height > 1)
+
+
+def _lies_between(before: Match, match: Match, after: Match) -> bool:
+    """To within half a view, on a short stretch of one path."""
+    first, own, last = (each.proposal.extent[0] for each in (before, match, after))
+    return abs(own - first) + abs(last - own) - 1 <= abs(last - first) <= LEAST_REACH
 
 
 def _is_twin(other: Revisit, own: Revisit) -> bool:

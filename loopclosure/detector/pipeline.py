@@ -99,14 +99,17 @@ class Pipeline:
         views = {**state.held, **{view.key: view for view in query.views}}
         cameras = {**state.cameras, **{camera: each.state for camera, each in enumerate(recognised)}}
         held = {
-            match.query_key: match for each in cameras.values() for revisit in each.revisits for match in revisit.held
+            match.query_key: match
+            for each in cameras.values()
+            for revisit in each.revisits
+            for match in revisit.waiting
         }
         released = [(views[match.query_key], match) for each in recognised for match in each.decision.released]
         verified = [match for each in recognised for match in each.decision.matches]
         gate, closures, verdicts = close_loops(self._map, state.poses, state.gate, released, verified)
         poses = state.poses
         for view in query.views:
-            if view.key in held:
+            if view.key in held and held[view.key].ratio > 0:
                 poses = poses.anticipating(view, held[view.key])
         query.observation.seconds["pose"] = time.perf_counter() - start
 
@@ -154,7 +157,7 @@ class Pipeline:
         )
 
     def _explained(self, match: Match, recognition: _Recognition, verdicts: Mapping) -> Match:
-        is_held = any(each.held[-1] is match for each in recognition.decision.revisits if each.held)
+        is_held = any(each.waiting[-1] is match for each in recognition.decision.revisits if each.waiting)
         return explained(
             match,
             self.filter.needed,
@@ -169,7 +172,7 @@ class Pipeline:
         ends = [(state.held[match.query_key], match) for match in released]
         gate, closures, _ = close_loops(self._map, state.poses, state.gate, ends)
         cameras = {
-            camera: each._replace(revisits=tuple(revisit._replace(held=()) for revisit in each.revisits))
+            camera: each._replace(revisits=tuple(revisit._replace(held=(), doubtful=()) for revisit in each.revisits))
             for camera, each in state.cameras.items()
         }
         return Outcome(PipelineState(state.poses, gate, cameras), closures)

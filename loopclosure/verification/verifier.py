@@ -19,6 +19,7 @@ TWIN_SHARE = 0.6  # Another place with this share of the best score fits about a
 TELLING_SCORE = 10.0  # Unrelated views seldom score more. Below it, nothing is a twin, a copy or a recent view.
 _SURE = 30.0  # A score that leaves no need to try another view of its place.
 _FOLLOWING = 4.0  # What a ridge gains for each factor of e in inliers, which outweigh a retriever's guess.
+_CLEARLY_MORE = 1.25  # Times the word similarity. Such a view mostly has more inliers, and so a better pose.
 _MOST_TRIED = 48  # Proposals that are looked through for other places.
 _LEFT = 0.25  # The camera has left a view if one between them scores under this share of it.
 _LOOKED_BACK = 256  # Keyframes in which to look for that one.
@@ -135,7 +136,7 @@ def _shares_place(extent: Extent, match: Match) -> bool:
 
 def _is_worth_trying(near: list[Match], similarity: float, may_climb: bool) -> bool:
     """Another view of a place that has been verified: if words favour it, or if nothing has led to the right one."""
-    if similarity > max(match.proposal.similarity for match in near) / TWIN_SHARE:
+    if similarity > _CLEARLY_MORE * max(match.proposal.similarity for match in near):
         return True
     return may_climb and not near[0].is_recent and not near[0].proposal.token_lead > 1
 

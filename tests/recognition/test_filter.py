@@ -8,6 +8,7 @@ import pytest
 from loopclosure.decision.filter import NEEDED, LoopFilter
 from loopclosure.decision.model import MEASUREMENTS, UNITS, DecisionModel
 from loopclosure.errors import ModelError
+from loopclosure.retrieval.crests import TokenEvidence
 from loopclosure.retrieval.search import Proposal
 from loopclosure.verification.comparison import Agreement
 from loopclosure.verification.match import Match
@@ -19,7 +20,8 @@ WEAK, STRONG = NEEDED / 3.5, NEEDED + 1
 
 def match(frame, position, ratio, inliers=50):
     agreement = Agreement(inliers, np.arange(2 * inliers).reshape(-1, 2), inliers, layout=0.7)
-    return Match(frame, Proposal(int(position), (position, position, 5.0, 5.0)), agreement, 0.5, rest=ratio)
+    proposal = Proposal(int(position), (position, position, 5.0, 5.0), tokens=TokenEvidence(height=0.5))
+    return Match(frame, proposal, agreement, 0.5, rest=ratio)
 
 
 def released(frames, step=1.0, strictness=1.0):
@@ -62,6 +64,13 @@ def test_a_gap_is_bridged_and_a_revisit_that_has_ended_lapses():
     run = [[(i, WEAK)] for i in range(6)]
     assert frames_of(released([*run, [], [(7, WEAK)], [(8, WEAK)]])) == [*range(6), 7, 8]
     assert frames_of(released([*run, *[[]] * 12, [(18, WEAK)]])) == list(range(6))
+
+
+def test_a_poor_match_is_a_loop_only_between_good_ones():
+    def run(poor):
+        return frames_of(released([[(0, STRONG)], [(poor, -0.5)], [(2, STRONG)], [(3, -0.5)], [], [], []]))
+
+    assert (run(1), run(-1)) == ([0, 1, 2], [0, 2])
 
 
 def test_an_equal_place_is_a_twin_unless_the_way_there_rules_it_out():

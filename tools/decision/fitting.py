@@ -18,10 +18,11 @@ from loopclosure.jit import kernel
 from loopclosure.retrieval.crests import REACH
 from loopclosure.truth import Label
 
-MEMBERS, HIDDEN = 3, 16  # Networks that are averaged, since each alone has blind spots of its own; and their size.
-STEPS, RATE, DECAY = 400, 0.03, 3e-6
-FALSE_COST = 40.0  # Of a false loop beside a missed one.
-MARGIN = 1.0  # Nats by which a sum should clear what is needed.
+MEMBERS, HIDDEN = 3, 24  # Networks that are averaged, since each alone has blind spots of its own; and their size.
+STEPS, RATE, DECAY = 500, 0.03, 3e-6
+FALSE_COST = 100.0  # Of a false loop beside a missed one.
+UNALTERED, ALONE = 4, 12  # Weights: of a run that is as it was recorded; of a single query, which has no second chance.
+MARGIN = 1.5  # Nats by which a sum should clear what is needed.
 STRAY = 60  # Inliers up to which an unscored match may be a look-alike.
 _THINNING = 7
 _LOOKED_BACK = 4  # Keyframes that a revisit may skip.
@@ -45,6 +46,7 @@ class Examples(NamedTuple):
     is_alone: np.ndarray
     is_wanted: np.ndarray
     steps: np.ndarray
+    is_altered: bool
 
     def without(self, columns: np.ndarray) -> "Examples":
         return self._replace(measurements=np.where(columns, np.nan, self.measurements))
@@ -57,7 +59,7 @@ class Examples(NamedTuple):
     def thinned(self) -> "Examples":
         """Most candidates show nothing, and one in _THINNING of those says the same at a fraction of the time."""
         kept = ~self.is_plainly_false | (np.arange(len(self.labels)) % _THINNING == 0)
-        return Examples(self.site, *(column[kept] for column in self[1:-1]), self.steps)
+        return Examples(self.site, *(column[kept] for column in self[1:-2]), *self[-2:])
 
     def links(self) -> np.ndarray:
         """Rows of a candidate, an earlier one that it may continue, its weight there, and the views that are missed."""
@@ -78,11 +80,11 @@ class Examples(NamedTuple):
         return np.column_stack([later, earlier, weights, missed])[kept]
 
 
-def fit(runs: Sequence[Examples], seed: int = 0) -> DecisionModel:
+def fit(runs: Sequence[Examples], seed: int = 1) -> DecisionModel:
     # Some keyframes have no tokens, a caller's candidate owes nothing to words, and a lone pair has no rivals either.
     hidden_in_turn = _BY_TOKENS, _BY_WORDS, _BY_TOKENS, _BY_TOKENS | _BY_WORDS | _BY_RIVALS
-    counts = [np.where(run.is_plainly_false, _THINNING, 1) for run in map(Examples.thinned, runs)]
     runs = [run.thinned() for run in runs]
+    counts = [np.where(run.is_plainly_false, _THINNING, 1) * (1 if run.is_altered else UNALTERED) for run in runs]
     runs += [run.without(hidden_in_turn[index % 4]) for index, run in enumerate(runs)]
     values = np.arcsinh(np.concatenate([run.measurements for run in runs]) / UNITS)
     means, deviations = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
@@ -98,7 +100,9 @@ def fit(runs: Sequence[Examples], seed: int = 0) -> DecisionModel:
 
 class _Loss:
     def __init__(self, runs: Sequence[Examples], counts: np.ndarray) -> None:
-        labels, wanted = (np.concatenate([getattr(run, name) for run in runs]) for name in ("labels", "is_wanted"))
+        names = "labels", "is_wanted", "is_alone"
+        labels, wanted, alone = (np.concatenate([getattr(run, name) for run in runs]) for name in names)
+        wanted = wanted * np.where(alone, ALONE, 1)
         sites = np.unique([run.site for run in runs for _ in run.labels], return_inverse=True)[1]
         self._right, self._false, self._wanted = (
             _balanced(chosen * counts, sites) for chosen in (labels == Label.RIGHT, labels == Label.FALSE, wanted)

@@ -68,7 +68,7 @@ class Channel:
 
 def standard_streams() -> Channel:
     """Take standard input and output for good. What any library prints from now on goes to standard error."""
-    channel = Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    channel = _on_descriptors(0, 1)
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
@@ -101,7 +101,12 @@ def listening(path: Path) -> Iterator[socket.socket]:
 
 def first_client(listener: socket.socket) -> Channel:
     with listener.accept()[0] as connection:
-        return Channel(connection.makefile("rb"), connection.makefile("wb"))
+        # Not `makefile`, which writes in Python: a signal just after a write would have that reply sent again.
+        return _on_descriptors(connection.fileno(), connection.fileno())
+
+
+def _on_descriptors(incoming: int, outgoing: int) -> Channel:
+    return Channel(os.fdopen(os.dup(incoming), "rb"), os.fdopen(os.dup(outgoing), "wb"))
 
 
 def _is_abandoned(path: Path) -> bool:

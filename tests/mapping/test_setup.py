@@ -99,7 +99,8 @@ def test_intrinsics_of_other_images_give_no_pose(tour, wrong, words):
 
 def test_a_baseline_in_millimetres(tour):
     detector = LoopDetector(camera=rectified_pair(tour.camera, tour.camera, 120))
-    detector.add(tour.images[10], right=tour.walk.right(10))
+    for index in (10, 30, 50):
+        detector.add(tour.images[index], right=tour.walk.right(index))
     assert "baseline" in only_diagnosis(detector, "range_scale").message
     assert (
         metres_and_degrees(

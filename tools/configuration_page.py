@@ -32,7 +32,7 @@ detector = LoopDetector(config={"features": {"count": 600}})
 
 | preset, by name | for |
 |---|---|
-| `day-night` | Revisits from another viewpoint and in other light, with [learned tokens](night.md). Needs the `learned` extra. |
+| `day-night` | Other viewpoints and light, with [learned tokens](night.md). Needs the `learned` extra. |
 
 `python -m tools.configuration_page` writes this page.
 """

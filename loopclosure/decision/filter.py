@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopclosure.decision.ceiling import ceiling
 from loopclosure.decision.model import DecisionModel, measurements_of
 from loopclosure.retrieval.crests import REACH
 from loopclosure.retrieval.extents import Extent, apart
@@ -93,7 +94,9 @@ class LoopFilter(NamedTuple):
     def step(self, before: Sequence[Revisit], matches: Sequence[Match], step: float) -> Decision:
         """`step` is the camera's change of view since the keyframe before."""
         aged = [revisit.aged(step) for revisit in before]
-        matches = [match._replace(ratio=self.model.ratio(measurements_of(match))) for match in matches]
+        matches = [
+            match._replace(ratio=min(self.model.ratio(measurements_of(match)), ceiling(match))) for match in matches
+        ]
         options = [_continued(aged, match, step) for match in matches if not match.is_recent]
         revisits: list[Revisit] = []
         for option in sorted(options, key=lambda each: (-min(each.evidence, self.needed), -each.last.score)):

@@ -98,12 +98,8 @@ class Pipeline:
         start = time.perf_counter()
         views = {**state.held, **{view.key: view for view in query.views}}
         cameras = {**state.cameras, **{camera: each.state for camera, each in enumerate(recognised)}}
-        held = {
-            match.query_key: match
-            for each in cameras.values()
-            for revisit in each.revisits
-            for match in revisit.waiting
-        }
+        waiting = (match for each in cameras.values() for revisit in each.revisits for match in revisit.waiting)
+        held = {match.query_key: match for match in waiting}
         released = [(views[match.query_key], match) for each in recognised for match in each.decision.released]
         verified = [match for each in recognised for match in each.decision.matches]
         gate, closures, verdicts = close_loops(self._map, state.poses, state.gate, released, verified)

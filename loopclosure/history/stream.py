@@ -90,7 +90,7 @@ class History(NamedTuple):
         if light is not None and self.light is not None:
             light = self.light + (light - self.light.astype(float)) * (step / FLANKS[0])
         packed_light = b"" if light is None else light.astype(np.uint8).tobytes()
-        words = {kind: each.words for kind, each in signs.items()}
+        words = {kind: each.words for kind, each in signs.items() if len(view.indexed) >= MIN_FEATURES}
         record = IndexRecord(step, view.indexed.is_blank(in_scene), packed_light, words, view.bag.to_bytes())
 
         bag = view.bag

@@ -13,12 +13,14 @@ from loopclosure.retrieval.index import WordBag
 from loopclosure.retrieval.ranking import background, strongest
 from loopclosure.retrieval.retrievers import Retrievers
 from loopclosure.retrieval.ridges import Ridges, TokenSearch
-from loopclosure.retrieval.timeline import GAP, NONE, ORIGIN, slope
+from loopclosure.retrieval.timeline import BLANK, GAP, NONE, ORIGIN, Timeline, along, slope
 from loopclosure.retrieval.tokens import ShiftedSigns
 
 _SHORTLIST = 16  # Views that each retriever proposes.
 _LATER_VISIT = 0.7  # A loop to the first visit takes out the most drift, so a later one must be clearly better.
 _STANDS_OUT = 3.0  # Deviations of word similarity, whose chance values have a long tail.
+_SAMPLES = 128
+_SURROUNDINGS = np.arange(-64.0, 65.0, 2.0)  # Views either way that show what the site itself scores.
 _GAINS = (-1.0, 3.0)  # So that no one frame makes or breaks a ridge.
 
 
@@ -68,7 +70,7 @@ class Search:
         self._light, self._lights, self._crests = query.light, retrievers.lights, ridges.crests.aged(query.step)
         self.similarities = retrievers.words.similarities(query.bag, len(timeline.keys))
         self.latest = timeline.slots(scope.latest)
-        level, spread = background(self.similarities)
+        level, spread = _chance(timeline, self.similarities)
         self.recent = [
             slope(timeline.links, timeline.path, self.similarities, slot, level + _STANDS_OUT * spread)
             for slot in self.latest
@@ -166,3 +168,13 @@ class Search:
         ridge, change = self._crests.sum_at(extent, tokens), light_change(self._light, self._lights[slot])
         leads = self._word_lead.item(index), self._token_lead.item(index)
         return Proposal(self.timeline.keys[slot], extent, similarity, height, leads[0], leads[1], tokens, ridge, change)
+
+
+def _chance(timeline: Timeline, similarities: np.ndarray) -> tuple[float, float]:
+    """The level and spread of unrelated views. In a large map, the query's whole site stands above the rest."""
+    everywhere = np.arange(0, len(similarities), len(similarities) // _SAMPLES + 1)
+    levels = [background(similarities[everywhere[timeline.links[everywhere, BLANK] == 0]])]
+    around = along(timeline.links, timeline.path, np.array([similarities.argmax()], np.int32), _SURROUNDINGS)[0]
+    if len(around := around[around != NONE]) > _SHORTLIST / 2 and len(similarities) > 2 * _SAMPLES:
+        levels.append(background(similarities[around]))
+    return (0.0, 0.0) if np.isnan(levels[0][0]) else max(levels, key=sum)

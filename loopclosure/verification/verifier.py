@@ -83,6 +83,8 @@ class Verifier:
 
     def _examined(self, proposal: Proposal, search: Search) -> Match:
         match = self.match(proposal)
+        if search.timeline.links[search.timeline.slot_of[proposal.key], BLANK] and match.agreement.stillness > 0.5:
+            return match._replace(is_recent=True)  # A covered lens again, with the same caption or body.
         if match.agreement.score < TELLING_SCORE / 2:
             return match
         return match._replace(
@@ -98,8 +100,6 @@ class Verifier:
     def _has_left(self, match: Match, search: Search) -> bool:
         """Whether some views between the match and the query show another place. A covered lens does not."""
         timeline, slot = search.timeline, search.timeline.slot_of[match.match_key]
-        if timeline.links[slot, BLANK] and match.agreement.stillness > 0.5:
-            return False  # A covered lens again, with the same caption or body.
         for latest, recent in zip(search.latest, search.recent, strict=True):
             between = walk(timeline.links, latest, len(recent) + _LOOKED_BACK)
             if len(end := np.flatnonzero(between == slot)):
@@ -115,9 +115,13 @@ class Verifier:
         peaks = np.maximum.reduce([similarities[start : len(between) - GAP + 1 + start] for start in range(GAP)])
         start = int(peaks.argmin())
         valley = between.item(start + similarities[start : start + GAP].argmax())
-        # A camera that has stood still for long since has more likely been blocked than away.
-        is_parked = np.convolve(timeline.path[between, STEP], np.ones(2 * GAP - 1))[GAP - 1 : 1 - GAP] == 0
-        if is_parked.mean() > _LEFT and (match.agreement.stillness > 0.5 or is_parked[start : start + GAP].any()):
+        # A camera that has stood still since has more likely been blocked than away.
+        steps = timeline.path[np.append(between, walk(timeline.links, timeline.slot_of[match.match_key], GAP)), STEP]
+        is_parked = np.convolve(steps, np.ones(2 * GAP - 1))[GAP - 1 : 1 - GAP] == 0
+        has_waited = is_parked.mean() > _LEFT
+        if match.agreement.stillness > 0.5 and (has_waited or is_parked[-2 * GAP :].any()):
+            return False
+        if has_waited and is_parked[start : start + GAP].any():
             return False
         if peaks[start] < _LEFT**2 * match.proposal.similarity:
             return True

@@ -18,7 +18,7 @@ GIVEN = SimpleNamespace(ratio=lambda values: values[REST], probability=lambda *_
 WEAK, STRONG = NEEDED / 3.5, NEEDED + 1
 
 
-def match(frame, position, ratio, inliers=50):
+def match(frame, position, ratio, inliers=100):
     agreement = Agreement(inliers, np.arange(2 * inliers).reshape(-1, 2), inliers, layout=0.7)
     proposal = Proposal(int(position), (position, position, 5.0, 5.0), tokens=TokenEvidence(height=0.5))
     return Match(frame, proposal, agreement, 0.5, rest=ratio)

@@ -26,9 +26,11 @@ from tests.sources.bagging import EPOCH, SECOND, camchain, number_of, numbered, 
 def test_depth_among_the_images_is_their_depth(colour, depth, tmp_path):
     (folder := tmp_path / "seq").mkdir()
     for i in range(4):
-        cv2.imwrite(folder / colour.format(i), numbered(i))
+        cv2.imwrite(str(folder / colour.format(i)), numbered(i))
         if i != 1:
-            cv2.imwrite(folder / depth.format(i), np.where(np.eye(24, 32), 65535, 1000 * (i + 1)).astype(np.uint16))
+            cv2.imwrite(
+                str(folder / depth.format(i)), np.where(np.eye(24, 32), 65535, 1000 * (i + 1)).astype(np.uint16)
+            )
     for options in ({}, {"depth": folder}):
         _, found = read_all(folder, camera=camchain(tmp_path / "camera.yaml", (32, 24)), **options)
         assert [number_of(frame.image) for frame in found] == [0, 1, 2, 3]
@@ -47,15 +49,15 @@ def test_replicas_own_calibration_and_depth_scale(tmp_path):
     (folder := tmp_path / "room0" / "results").mkdir(parents=True)
     camera = {"w": 32, "h": 24, "fx": 16, "fy": 16, "cx": 15.5, "cy": 11.5, "scale": 6553.5}
     (tmp_path / "cam_params.json").write_text(json.dumps({"camera": camera}))
-    cv2.imwrite(folder / "frame000000.jpg", numbered(0))
-    cv2.imwrite(folder / "depth000000.png", np.full((24, 32), 13107, np.uint16))
+    cv2.imwrite(str(folder / "frame000000.jpg"), numbered(0))
+    cv2.imwrite(str(folder / "depth000000.png"), np.full((24, 32), 13107, np.uint16))
     assert np.allclose(read_all(folder)[1][0].depth, 2)
 
 
 def test_the_depth_scale_applies_to_floats_when_it_is_given(tmp_path):
     for name, pixels in (("images/0.png", numbered(0)), ("depth/0.tiff", np.full((24, 32), 1500, np.float32))):
         (tmp_path / name).parent.mkdir()
-        cv2.imwrite(tmp_path / name, pixels)
+        cv2.imwrite(str(tmp_path / name), pixels)
     camchain(tmp_path / "camchain.yaml", (32, 24))
     assert np.allclose(read_all(tmp_path)[1][0].depth, 1500)
     assert np.allclose(read_all(tmp_path, depth_scale=1000)[1][0].depth, 1.5)
@@ -111,7 +113,7 @@ def test_heic_is_named(tmp_path):
     for path in (tmp_path, tmp_path / "IMG_1.HEIC"):
         with pytest.raises(SourceError, match="HEIC picture"):
             read_all(path)
-    cv2.imwrite(tmp_path / "IMG_2.png", numbered(2))
+    cv2.imwrite(str(tmp_path / "IMG_2.png"), numbered(2))
     assert "1 HEIC" in read_all(tmp_path)[0].notes[0]
     (tmp_path / "IMG_1.HEIC").rename(tmp_path / "IMG_1.jpg")
     assert "HEIC" in read_all(tmp_path)[0].skipped_frames[0][1]
@@ -120,7 +122,7 @@ def test_heic_is_named(tmp_path):
 def test_two_views_in_one_image(tmp_path):
     wide = scenery(0, (96, 136))
     left, right = wide[:, :128], wide[:, 8:]
-    cv2.imwrite(tmp_path / "0.png", np.hstack((left, right)))
+    cv2.imwrite(str(tmp_path / "0.png"), np.hstack((left, right)))
     source, (frame,) = read_all(tmp_path, camera=camchain(tmp_path / "pair.yaml", (128, 96), 2))
     assert (len(source.camera), source.notes) == (2, [])
     assert np.array_equal(frame.image, left)
@@ -132,13 +134,13 @@ def test_two_views_in_one_image(tmp_path):
     assert frame.image.shape == (96, 256)
     assert "--side-by-side" in source.notes[0]
     assert not read_all(tmp_path, side_by_side=False)[0].notes
-    cv2.imwrite(tmp_path / "0.png", scenery(1, (96, 256)))
+    cv2.imwrite(str(tmp_path / "0.png"), scenery(1, (96, 256)))
     assert not read_all(tmp_path)[0].notes
 
 
 def test_a_folder_is_read_with_the_camera_that_it_is_named_for(tmp_path):
     (folder := tmp_path / "cam1" / "data").mkdir(parents=True)
-    cv2.imwrite(folder / f"{EPOCH}.png", numbered(0))
+    cv2.imwrite(str(folder / f"{EPOCH}.png"), numbered(0))
     (tmp_path / "poses.txt").write_text(f"{EPOCH // SECOND - 1} -1 0 0 0 0 0 1\n{EPOCH // SECOND + 1} 1 0 0 0 0 0 1")
     calibration = camchain(tmp_path / "pair.yaml", (32, 24), 2, shift=0.25)
     source, (frame,) = read_all(folder, camera=calibration, odometry=tmp_path / "poses.txt")

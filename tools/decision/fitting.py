@@ -19,9 +19,9 @@ from loopclosure.retrieval.crests import REACH
 from loopclosure.truth import Label
 
 MEMBERS, HIDDEN = 3, 24  # Networks that are averaged, since each alone has blind spots of its own; and their size.
-STEPS, RATE, DECAY = 500, 0.03, 3e-6
-FALSE_COST = 100.0  # Of a false loop beside a missed one.
-UNALTERED, ALONE = 4, 12  # Weights: of a run that is as it was recorded; of a single query, which has no second chance.
+STEPS, RATE, DECAY = 500, 0.03, 2e-5
+FALSE_COST = 60.0  # Of a false loop beside a missed one.
+UNALTERED, ALONE = 4, 6  # Weights: of a run that is as it was recorded; of a single query, which has no second chance.
 MARGIN = 1.5  # Nats by which a sum should clear what is needed.
 STRAY = 60  # Inliers up to which an unscored match may be a look-alike.
 _THINNING = 7

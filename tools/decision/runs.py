@@ -196,7 +196,7 @@ def rendered_runs() -> Iterator[Run]:
     worlds = [
         *(
             ("warehouse", synthetic.warehouse, {"seed": seed, "step": step})
-            for seed, step in enumerate((0.6, 0.3, 0.45, 0.5), 10)
+            for seed, step in enumerate((0.6, 0.3, 0.45, 0.5, 0.6, 0.55, 0.7, 0.4), 10)
         ),
         *(("poster", synthetic.poster_rooms, {"seed": seed}) for seed in range(10, 13)),
         ("rooms", synthetic.two_laps, {"seed": 10}),
@@ -207,6 +207,8 @@ def rendered_runs() -> Iterator[Run]:
         run = Run(site, f"{site} {options['seed']}", cache(partial(rendered, world, **options)))
         yield run
         yield replace(run, name=f"{run.name}, single queries", mapped=0.4)
+        if world in (synthetic.poster_rooms, synthetic.one_way):
+            yield replace(run, name=f"{run.name}, relit", alter=relit_from(50))
         if options["seed"] == 10:
             yield from repeats(run)
             yield replace(run, name=f"{run.name}, OpenCV's ORB", options={"extractor": opencv_orb})

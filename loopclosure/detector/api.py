@@ -137,12 +137,18 @@ class LoopDetector:
         id: int | None = None,
         stamp_ns: int | None = None,
         *,
+        depth: Any = None,
+        right: Any = None,
+        points3d: Any = None,
+        landmarks: Any = None,
+        mask: Any = None,
+        image: np.ndarray | None = None,
+        descriptor: Any = None,
         odometry: Any = None,
         odometry_reset: bool = False,
         odometry_covariance: Any = None,
         covisible: Collection[int] | None = None,
         candidates: Iterable[KeyframeName] | None = None,
-        **content: Any,
     ) -> Result:
         """Store a keyframe and return its loops. After an error, the keyframe is stored whole or not at all.
 
@@ -159,7 +165,8 @@ class LoopDetector:
         descriptor: your own global descriptor, a vector of one length in a map.
         """
         context = checked_context(id, stamp_ns, (odometry, odometry_reset, odometry_covariance), covisible, candidates)
-        observation = self._prepared(frame, content, to_write=True)
+        self._require_open(to_write=True)
+        observation = self._preparer.prepare(frame, depth, right, points3d, landmarks, mask, image, descriptor)
         with self._lock:
             self._require_ready()
             state, query = self._arrival(self._mapping, observation, context, self._map.next_key)
@@ -223,10 +230,8 @@ class LoopDetector:
                 result = replace(
                     result, place=self._place_tracker.follow(self._map.places, self._store, result, matches, scene)
                 )
-            self._localising, self._localised = (
-                outcome.state._replace(gate=gate.settled(self.session)),
-                self._localised + 1,
-            )
+            self._localised += 1
+            self._localising = outcome.state._replace(gate=gate.settled(self.session))
             return result
 
     def query(
@@ -269,9 +274,9 @@ class LoopDetector:
         outcome = self._pipeline.step(state, query._replace(scope=scope))
         return outcome, located_by_loops(result_of(self._map, query, outcome), self._map, query.keyframe, outcome)
 
-    def _prepared(self, frame: Any, content: dict[str, Any], to_write: bool = False) -> Prepared:
+    def _prepared(self, frame: Any, content: dict[str, Any]) -> Prepared:
         """Needs no lock."""
-        self._require_open(to_write)
+        self._require_open()
         return self.prepare(frame, **content)
 
     def _arrival(

@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 
 from loopclosure.verification.matching import consistent_matches
-from loopclosure.verification.view import GRID, IndexedFeatures, X, Y
+from loopclosure.verification.view import GRID, MIN_FEATURES, IndexedFeatures, X, Y
 
 _SWAY = 110.0  # Working pixels by which a body or a van ahead may move in the image.
 _CRISP = 50  # Bits. The same thing in the same light matches at least this well.
 _WHOLE_VIEW = 0.6  # A witness that matches in more of the cells shows this very place.
+_LARGEST = 0.45  # Of the cells. If more hold features and all seem to travel, the witnesses show this place too.
 
 
 def travelling_cells(view: IndexedFeatures, witnesses: Iterable[IndexedFeatures]) -> np.ndarray | None:
@@ -26,10 +27,15 @@ def travelling_cells(view: IndexedFeatures, witnesses: Iterable[IndexedFeatures]
         )
         if not (is_near := moves < _SWAY).any() and not votes.any():
             return None
-        matched = np.zeros(GRID, np.uint8)
-        matched.flat[cells[own[is_near]]] = 1
-        matched = cv2.dilate(matched, None)
+        matched = _around(cells[own[is_near]])
         if matched.mean() < _WHOLE_VIEW:
             votes += matched
     marked = cv2.dilate((votes >= 2).view(np.uint8), None).view(bool)
-    return marked if marked.any() else None
+    is_everything = np.count_nonzero(view.outside(marked)) < MIN_FEATURES and _around(cells).mean() > _LARGEST
+    return marked if marked.any() and not is_everything else None
+
+
+def _around(cells: np.ndarray) -> np.ndarray:
+    grid = np.zeros(GRID, np.uint8)
+    grid.flat[cells] = 1
+    return cv2.dilate(grid, None)

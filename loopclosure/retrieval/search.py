@@ -70,7 +70,7 @@ class Search:
         self._light, self._lights, self._crests = query.light, retrievers.lights, ridges.crests.aged(query.step)
         self.similarities = retrievers.words.similarities(query.bag, len(timeline.keys))
         self.latest = timeline.slots(scope.latest)
-        level, spread = _chance(timeline, self.similarities)
+        level, spread = _chance(timeline, self.similarities, len(self.latest) or 1)
         self.recent = [
             slope(timeline.links, timeline.path, self.similarities, slot, level + _STANDS_OUT * spread)
             for slot in self.latest
@@ -170,9 +170,10 @@ class Search:
         return Proposal(self.timeline.keys[slot], extent, similarity, height, leads[0], leads[1], tokens, ridge, change)
 
 
-def _chance(timeline: Timeline, similarities: np.ndarray) -> tuple[float, float]:
+def _chance(timeline: Timeline, similarities: np.ndarray, cameras: int) -> tuple[float, float]:
     """The level and spread of unrelated views. In a large map, the query's whole site stands above the rest."""
-    everywhere = np.arange(0, len(similarities), len(similarities) // _SAMPLES + 1)
+    stride = len(similarities) // (_SAMPLES * cameras) * cameras + 1  # A rig's views alternate, so meet each in turn.
+    everywhere = np.arange(0, len(similarities), stride)
     levels = [background(similarities[everywhere[timeline.links[everywhere, BLANK] == 0]])]
     around = along(timeline.links, timeline.path, np.array([similarities.argmax()], np.int32), _SURROUNDINGS)[0]
     if len(around := around[around != NONE]) > _SHORTLIST / 2 and len(similarities) > 2 * _SAMPLES:

@@ -41,8 +41,8 @@ class Tripwire:
         return False
 
 
-def frame_of(id):
-    place = random_features(id % PLACES, 60)
+def frame_of(id, site=0):
+    place = random_features(site * PLACES + id % PLACES, 120)
     return Features(place.points + 4 * (id // PLACES % 3), place.descriptors, place.image_size, place.angles)
 
 
@@ -56,9 +56,9 @@ def test_the_detector_goes_on_after_an_exception_at_each_line_of_add_remove_and_
     config = {"map": {"max_keyframes": cap}, "odometry": {"check": False}}
     detector = LoopDetector(config=config, map=tmp_path / "map")
 
-    def add():
+    def add(site=0):
         id = next(ids)
-        detector.add(frame_of(id), id, odometry=pose((id, 0, 0)), descriptor=rng.normal(size=4))
+        detector.add(frame_of(id, site), id, odometry=pose((id, 0, 0)), descriptor=rng.normal(size=4))
 
     for _ in range(2 * PLACES):
         add()
@@ -71,6 +71,8 @@ def test_the_detector_goes_on_after_an_exception_at_each_line_of_add_remove_and_
     assert len(wire.tripped) > 400
     id = next(ids)
     assert detector.query(frame_of(id)).candidates[0].match_id % PLACES == id % PLACES
+    for _ in range(2 * PLACES):
+        add(site=1)
     kept = stored_ids(detector)
     detector.close()
     with MapStore(tmp_path / "map", read_only=True) as store:

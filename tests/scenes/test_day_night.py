@@ -16,12 +16,13 @@ from tools.decision.alterations import relit
 
 @pytest.fixture(scope="module")
 def passes():
-    """Along a wall of photographs by day, and by night a quarter of a step further on."""
+    """Along a wall of photographs by day, and smeared under uneven lamps a quarter of a step further on."""
     names = "astronaut", "camera", "chelsea", "coins", "coffee", "page", "rocket", "colorwheel", "horse", "text"
     photographs = (np.atleast_3d(img_as_ubyte(getattr(data, name)()))[..., 0] for name in names)
     wall = np.hstack([cv2.resize(np.ascontiguousarray(each), (320, 240)) for each in photographs])
     day = [wall[:, x : x + 320] for x in range(0, 2880, 60)]
-    return day, [relit(x, wall[:, x : x + 320]) for x in range(15, 1815, 60)]
+    smeared = 255 - cv2.GaussianBlur(wall, (0, 0), 5)  # Inverted, since `relit` inverts.
+    return day, [relit(x, smeared[:, x : x + 320]) for x in range(15, 1815, 60)]
 
 
 def closed(loops, first_night_id=0):

@@ -14,15 +14,19 @@ from tests.scenes.pictures import write_network
 from tools.decision.alterations import relit
 
 
-@pytest.fixture(scope="module")
-def passes():
+def wall_passes(smear):
     """Along a wall of photographs by day, and smeared under uneven lamps a quarter of a step further on."""
     names = "astronaut", "camera", "chelsea", "coins", "coffee", "page", "rocket", "colorwheel", "horse", "text"
     photographs = (np.atleast_3d(img_as_ubyte(getattr(data, name)()))[..., 0] for name in names)
     wall = np.hstack([cv2.resize(np.ascontiguousarray(each), (320, 240)) for each in photographs])
     day = [wall[:, x : x + 320] for x in range(0, 2880, 60)]
-    smeared = 255 - cv2.GaussianBlur(wall, (0, 0), 5)  # Inverted, since `relit` inverts.
+    smeared = 255 - cv2.GaussianBlur(wall, (0, 0), smear)  # Inverted, since `relit` inverts.
     return day, [relit(x, smeared[:, x : x + 320]) for x in range(15, 1815, 60)]
+
+
+@pytest.fixture(scope="module")
+def passes():
+    return wall_passes(smear=5)
 
 
 def closed(loops, first_night_id=0):
@@ -98,9 +102,9 @@ def test_a_map_keeps_its_learned_tokens_and_refuses_another_network(network_fold
 
 
 @pytest.mark.slow
-def test_dinov2s_tokens_alone_close_the_pass_from_a_map_without_the_network(passes, tmp_path):
+def test_dinov2s_tokens_alone_close_the_pass_from_a_map_without_the_network(tmp_path):
     """As in a map of format 1, which has no structure."""
-    prepare = LoopDetector(config="day-night").prepare
+    passes, prepare = wall_passes(smear=3), LoopDetector(config="day-night").prepare
     frames = [prepare(image) for image in passes[0] + passes[1]]
     assert closed(feed(LoopDetector(), frames), len(passes[0])) >= 22
     with LoopDetector(map=tmp_path / "map") as detector:

@@ -189,7 +189,7 @@ from sensor_msgs.msg import Image
 folder, compression = sys.argv[1:]
 pixels = open(folder + "/pixels", "rb").read()
 for name in ("whole.bag", "killed.bag.active"):
-    bag = rosbag.BagReader(folder + "/" + name, "w", compression, chunk_threshold=4096)
+    bag = rosbag.Bag(folder + "/" + name, "w", compression, chunk_threshold=4096)
     for i in range(13):
         message = Image(height=24, width=32, encoding="mono8", step=32, data=pixels[i * 768 : (i + 1) * 768])
         message.header.stamp = genpy.Time(100 + i)

@@ -12,7 +12,7 @@ from loopclosure.decision.filter import Decision, LoopFilter, Revisit
 from loopclosure.decision.model import DecisionModel
 from loopclosure.decision.reasons import best_first, explained, frame_reason
 from loopclosure.detector.closing import close_loops
-from loopclosure.history import Description, History, Scene
+from loopclosure.history import Description, History, Sighting
 from loopclosure.map import CameraView, KeyframeMap
 from loopclosure.map.attachments import DESCRIPTOR
 from loopclosure.poses.closure import Closure
@@ -78,7 +78,7 @@ class Outcome(NamedTuple):
 
 class _Recognition(NamedTuple):
     state: CameraState
-    scene: Scene
+    sighting: Sighting
     decision: Decision
     redundancy: float
 
@@ -125,7 +125,7 @@ class Pipeline:
             frame_reason(matches, any(len(view.indexed) >= MIN_FEATURES for view in query.views)),
             matches,
             [keyframe for key, keyframe in expired.items() if key not in settled],
-            [each.scene.record for each in recognised],
+            [each.sighting.record for each in recognised],
             min(each.redundancy for each in recognised),
         )
 
@@ -135,21 +135,21 @@ class Pipeline:
         descriptor = None if camera else query.observation.attachments.get(DESCRIPTOR)
         start = time.perf_counter()
 
-        history, scene = before.history.advanced(query.descriptions[camera], descriptor)
+        history, sighting = before.history.advanced(query.descriptions[camera], descriptor)
         ridges, matches, redundancy, retrieved = before.ridges, [], float(len(view.indexed) < MIN_FEATURES), start
         if len(view.indexed) >= MIN_FEATURES and map.retrievers.timeline.slot_of:
-            search = Search(map.retrievers, scene.appearance, query.scope, before.ridges, before.frames)
+            search = Search(map.retrievers, sighting.appearance, query.scope, before.ridges, before.frames)
             redundancy, retrieved = min(search.similarities.max(), 1.0), time.perf_counter()
-            verifier = Verifier(view.key, view.indexed, scene.travelling, map.indexed_features, self.matcher)
+            verifier = Verifier(view.key, view.indexed, sighting.travelling, map.indexed_features, self.matcher)
             matches = verifier.verify(search, self._config.recognition.places)
             ridges = search.ridges
-        decision = self.filter.step(before.revisits, matches, scene.appearance.step)
+        decision = self.filter.step(before.revisits, matches, sighting.appearance.step)
         decision = decision._replace(revisits=()) if query.is_alone else decision
 
         for stage, spent in (("retrieval", retrieved - start), ("verification", time.perf_counter() - retrieved)):
             seconds[stage] = seconds.get(stage, 0.0) + spent
         return _Recognition(
-            CameraState(history, ridges, decision.revisits, before.frames + 1), scene, decision, redundancy
+            CameraState(history, ridges, decision.revisits, before.frames + 1), sighting, decision, redundancy
         )
 
     def _explained(self, match: Match, recognition: _Recognition, verdicts: Mapping) -> Match:
@@ -159,7 +159,7 @@ class Pipeline:
             self.filter.needed,
             verdicts.get((match.query_key, match.match_key)),
             is_held,
-            recognition.scene.appearance.step,
+            recognition.sighting.appearance.step,
         )
 
     def finish(self, state: PipelineState) -> Outcome:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.graph.checks import LoopConstraint, Verdict
-from loopclosure.graph.routes import Node, Route, RouteMap, Shortcut
+from loopclosure.graph.routes import Route, RouteMap, Shortcut, Waypoint
 from loopclosure.graph.uncertainty import chi_squared, isotropic, twist_between
 from loopclosure.results import Check, Reason
 
@@ -35,7 +35,7 @@ class Twin(NamedTuple):
     offset: np.ndarray
     radius: float
 
-    def covers(self, node: Node, share: float = 1.0) -> bool:
+    def covers(self, node: Waypoint, share: float = 1.0) -> bool:
         odometry = node.odometry
         return odometry.segment == self.segment and math.dist(odometry.pose[:3, 3], self.position) < share * self.radius
 
@@ -51,7 +51,7 @@ class RouteGate(NamedTuple):
     moved_at: int | None = None
 
     def judge(
-        self, loop: LoopConstraint, match: Node, query: Node, route: Route | None, up: np.ndarray | None
+        self, loop: LoopConstraint, match: Waypoint, query: Waypoint, route: Route | None, up: np.ndarray | None
     ) -> Verdict:
         """`up` is that of the query's odometry."""
         if route is None:
@@ -81,7 +81,7 @@ class RouteGate(NamedTuple):
         return Verdict(Reason.ACCEPTED, checks)
 
     def accepting(
-        self, loop: LoopConstraint, match: Node, query: Node, route: Route | None, base: RouteMap | None
+        self, loop: LoopConstraint, match: Waypoint, query: Waypoint, route: Route | None, base: RouteMap | None
     ) -> RouteGate:
         """Once a revisit is certain, it shortens later routes. With a `base`, it is the only one added to those."""
         if loop.strength < 2 or loop.scale_drifts or loop.relative is None:
@@ -95,7 +95,9 @@ class RouteGate(NamedTuple):
         crossed = self._breaks_on(route)
         return gate._replace(view_breaks=tuple(key for key in self.view_breaks if key not in crossed))
 
-    def refusing(self, loop: LoopConstraint, match: Node, query: Node, route: Route | None, is_sure: bool) -> RouteGate:
+    def refusing(
+        self, loop: LoopConstraint, match: Waypoint, query: Waypoint, route: Route | None, is_sure: bool
+    ) -> RouteGate:
         """After a loop that contradicts the odometry. `is_sure` says that no view break is still to be found."""
         gate = self._replace(refused=(*self.refused[1 - _REMEMBERED :], loop.keys))
         if route is None or not _is_run(loop, gate.refused):

@@ -18,7 +18,7 @@ _KEYS_BETWEEN_STORED_LOOPS = 16
 _NEXT_TO_NOTHING = 1e-9  # To SciPy, a length of zero is no edge.
 
 
-class Node(NamedTuple):
+class Waypoint(NamedTuple):
     key: int
     odometry: Odometry
 
@@ -26,8 +26,8 @@ class Node(NamedTuple):
 class Shortcut(NamedTuple):
     """The later body in the earlier one's frame: by a loop, or by the images across a break in the odometry."""
 
-    earlier: Node
-    later: Node
+    earlier: Waypoint
+    later: Waypoint
     relative: UncertainPose
     overrules: bool = False  # Whatever else joins the two.
 
@@ -67,7 +67,7 @@ class RouteMap:
             if link.query - last >= _KEYS_BETWEEN_STORED_LOOPS:
                 match, query = store.keyframe_of_view(link.match), store.keyframe_of_view(link.query)
                 if match and query and match.odometry and query.odometry:
-                    ends = Node(match.key, match.odometry), Node(query.key, query.odometry)
+                    ends = Waypoint(match.key, match.odometry), Waypoint(query.key, query.odometry)
                     shortcuts.append(Shortcut(*ends, UncertainPose(link.pose, link.covariance)))
                     last = link.query
         return cls(shortcuts)
@@ -82,7 +82,7 @@ class RouteMap:
             for each in self.shortcuts
         )
 
-    def route(self, match: Node, query: Node) -> Route | None:
+    def route(self, match: Waypoint, query: Waypoint) -> Route | None:
         """The query in the match's frame. None if nothing joins them."""
         same_segment = match.odometry.segment == query.odometry.segment
         direct = _apart(match, query) if same_segment else math.inf
@@ -98,7 +98,7 @@ class RouteMap:
                 return self._followed(match, query, at, previous[row])
         return along(match, query) if same_segment else None
 
-    def _followed(self, start: Node, query: Node, at: int, previous: np.ndarray) -> Route:
+    def _followed(self, start: Waypoint, query: Waypoint, at: int, previous: np.ndarray) -> Route:
         legs = []
         while (following := int(previous[at])) >= 0:
             if following == at ^ 1:
@@ -109,7 +109,7 @@ class RouteMap:
             at = following
         return reduce(Route.then, [*legs, along(start, query)])
 
-    def _node(self, index: int) -> Node:
+    def _node(self, index: int) -> Waypoint:
         shortcut = self.shortcuts[index // 2]
         return shortcut.later if index % 2 else shortcut.earlier
 
@@ -118,7 +118,7 @@ class RouteMap:
         order = np.argsort(self._rows["key"], kind="stable")
         return order, self._rows["key"][order]
 
-    def _beside(self, node: Node) -> tuple[int, ...]:
+    def _beside(self, node: Waypoint) -> tuple[int, ...]:
         """The nearest nodes before and after it in its segment."""
         order, keys = self._sorted
         after = int(keys.searchsorted(node.key, "right"))
@@ -141,10 +141,10 @@ class RouteMap:
         return self._search[1:]
 
 
-def moved(node: Node, segment: int, key: int) -> Node:
+def moved(node: Waypoint, segment: int, key: int) -> Waypoint:
     """A node as it is after its segment was split at `key`."""
     is_behind = node.odometry.segment == segment and node.key >= key
-    return Node(node.key, node.odometry._replace(segment=key)) if is_behind else node
+    return Waypoint(node.key, node.odometry._replace(segment=key)) if is_behind else node
 
 
 def _rows_of(shortcuts: Sequence[Shortcut]) -> np.ndarray:
@@ -153,11 +153,11 @@ def _rows_of(shortcuts: Sequence[Shortcut]) -> np.ndarray:
     return np.array([(key, own.segment, own.travelled, length) for (key, own), length in ends], columns)
 
 
-def _apart(first: Node, second: Node) -> float:
+def _apart(first: Waypoint, second: Waypoint) -> float:
     return abs(first.odometry.travelled - second.odometry.travelled)
 
 
-def along(start: Node, end: Node) -> Route:
+def along(start: Waypoint, end: Waypoint) -> Route:
     """By odometry alone, in either direction."""
     if start.key <= end.key:
         return Route(path_between(start.odometry, end.odometry), _apart(start, end), ((start.key + 1, end.key),))

@@ -46,7 +46,7 @@ def describe(observation: Observation, vocabulary: Vocabulary) -> list[Descripti
     return descriptions
 
 
-class Scene(NamedTuple):
+class Sighting(NamedTuple):
     """A view in the light of its camera's past: what to search with, the cells to ignore, and what to store."""
 
     appearance: Appearance
@@ -80,7 +80,7 @@ class History(NamedTuple):
         milestones = tuple(milestone._replace(signs={}) for milestone in self.milestones)
         return History(milestones, None, {kind: (mean, count / 2) for kind, (mean, count) in self.means.items()})
 
-    def advanced(self, view: Description, descriptor: bytes | None = None) -> tuple[History, Scene]:
+    def advanced(self, view: Description, descriptor: bytes | None = None) -> tuple[History, Sighting]:
         travelling = travelling_cells(view.indexed, self._witnesses())
         in_scene = view.indexed.outside(travelling)
         progress = self._progress_at(view, in_scene)
@@ -99,11 +99,13 @@ class History(NamedTuple):
         shifted = {kind: each.shifted() for kind, each in signs.items()}
         flanks = [self.milestones[-flank].signs for flank in FLANKS if flank <= len(self.milestones)]
         earlier = {kind: [each[kind] for each in flanks if kind in each] for kind in signs}
-        scene = Scene(Appearance(bag, shifted, earlier, step, packed_light, descriptor), travelling, record.to_bytes())
+        sighting = Sighting(
+            Appearance(bag, shifted, earlier, step, packed_light, descriptor), travelling, record.to_bytes()
+        )
         if progress is None or progress < 1:
-            return History(self.milestones, progress, means, light), scene
+            return History(self.milestones, progress, means, light), sighting
         milestones = (*self.milestones[1 - MEMORY :], _Milestone(view.indexed, view.cells, shifted))
-        return History(milestones, 0.0, means, light), scene
+        return History(milestones, 0.0, means, light), sighting
 
     def _witnesses(self) -> list[IndexedFeatures]:
         """Up to three views that the camera has left, far apart from each other."""

@@ -11,7 +11,7 @@ from loopclosure.camera.pose_algebra import turn_between
 from loopclosure.camera.rigid import inverse
 from loopclosure.config.mapping import OdometryConfig
 from loopclosure.graph.odometry import Odometer
-from loopclosure.graph.routes import Node, Shortcut
+from loopclosure.graph.routes import Shortcut, Waypoint
 from loopclosure.graph.uncertainty import UncertainPose, isotropic, twist_between
 from loopclosure.map import CameraView
 from loopclosure.poses import diagnoses
@@ -170,7 +170,7 @@ class Follower(NamedTuple):
             odometer = Odometer.starting(key, pose, stamp_ns)
             assert odometer.odometry is not None
             follower = follower._replace(odometer=odometer, parked=follower.parked if is_stall else None)
-            odometry, bridges = odometer.odometry, self._bridges(Node(key, odometer.odometry), flow, found)
+            odometry, bridges = odometer.odometry, self._bridges(Waypoint(key, odometer.odometry), flow, found)
             if bridges and not is_reset:  # After a reset, even the odometry's unit may be another.
                 odometry = odometry._replace(bridge=Bridge(key - bridges[0].earlier.key, *bridges[0].relative))
             return Advance(follower, odometry, bridges)
@@ -181,7 +181,7 @@ class Follower(NamedTuple):
             covariance = covariance + np.outer(found.error, found.error)
         odometer = self.odometer.advanced(pose, stamp_ns, covariance, drift)
         assert odometer.odometry is not None
-        follower, bridges = follower._replace(odometer=odometer)._unparked(view, Node(key, odometer.odometry))
+        follower, bridges = follower._replace(odometer=odometer)._unparked(view, Waypoint(key, odometer.odometry))
         return Advance(follower, odometer.odometry._replace(step_covariance=given.covariance), bridges)
 
     def _is_frozen(self, moved_by: np.ndarray) -> bool:
@@ -193,21 +193,21 @@ class Follower(NamedTuple):
     def _is_stall(self, own_step: np.ndarray, moved_by: np.ndarray | None) -> bool:
         return moved_by is not None and self._is_frozen(own_step) and self._is_frozen(moved_by)
 
-    def _bridges(self, start: Node, flow: Flow | None, found: Discrepancy | None) -> tuple[Shortcut, ...]:
+    def _bridges(self, start: Waypoint, flow: Flow | None, found: Discrepancy | None) -> tuple[Shortcut, ...]:
         if (before := self.tracker.reference and self.tracker.reference.node) is None:
             return ()
         if found is not None:
             return (Shortcut(before, start, found.seen),)
         return self._standing(before, start) if flow is not None and flow.change is Change.STILL else ()
 
-    def _standing(self, earlier: Node, later: Node) -> tuple[Shortcut, ...]:
+    def _standing(self, earlier: Waypoint, later: Waypoint) -> tuple[Shortcut, ...]:
         """Between two keyframes that show one view."""
         if self.distance is None:
             return ()
         covariance = isotropic(_STANDING_SIGMA * self.distance, _STANDING_SIGMA)
         return (Shortcut(earlier, later, UncertainPose(np.eye(4), covariance)),)
 
-    def _unparked(self, view: CameraView, node: Node) -> tuple[Follower, tuple[Shortcut, ...]]:
+    def _unparked(self, view: CameraView, node: Waypoint) -> tuple[Follower, tuple[Shortcut, ...]]:
         """If the view from before a stall comes back, something large had moved past a robot that really stood."""
         if self.parked is None or (before := self.parked.node) is None:
             return self, ()

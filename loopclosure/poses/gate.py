@@ -14,7 +14,7 @@ from loopclosure.graph import correction
 from loopclosure.graph.anchoring import Anchor, Placement
 from loopclosure.graph.checks import ConsistencyCheck, LoopConstraint, Verdict
 from loopclosure.graph.gating import RouteGate
-from loopclosure.graph.routes import Node, RouteMap, Shortcut, along
+from loopclosure.graph.routes import RouteMap, Shortcut, Waypoint, along
 from loopclosure.graph.uncertainty import UncertainPose
 from loopclosure.map import CameraView, KeyframeMap
 from loopclosure.poses import diagnoses
@@ -33,15 +33,15 @@ _UNJUDGED = Check("odometry agrees with the images", 0, None)
 class Fix(NamedTuple):
     """A frame's place in the map, for odometry to carry on. The body's covariance takes the map as true."""
 
-    node: Node
+    node: Waypoint
     placement: Placement
     covariance: np.ndarray
 
-    def carried_to(self, node: Node, step: UncertainPose) -> Fix:
+    def carried_to(self, node: Waypoint, step: UncertainPose) -> Fix:
         pose, covariance = UncertainPose(self.placement.pose, self.covariance).then(step)
         return Fix(node, Placement(pose, self.placement.origin), covariance)
 
-    def at(self, node: Node) -> Fix | None:
+    def at(self, node: Waypoint) -> Fix | None:
         if node.odometry.segment != self.node.odometry.segment:
             return None
         return self if node.key == self.node.key else self.carried_to(node, along(self.node, node).relative)
@@ -119,7 +119,10 @@ class Gate(NamedTuple):
         match, query = closure.match, closure.query
         if match.odometry is None or query.odometry is None or closure.monocular:
             return False
-        return self.routing.routes.route(Node(match.key, match.odometry), Node(query.key, query.odometry)) is not None
+        return (
+            self.routing.routes.route(Waypoint(match.key, match.odometry), Waypoint(query.key, query.odometry))
+            is not None
+        )
 
     def settled(self, session: int) -> Gate:
         """After a frame: bring the map in line with what was found out, and log what is new."""
@@ -145,7 +148,7 @@ class Gate(NamedTuple):
         """Where the latest loop with a translation, and the odometry since, put a frame."""
         if self.fix is None or keyframe.odometry is None or self._is_distrusted:
             return None
-        return self.fix.at(Node(keyframe.key, keyframe.odometry))
+        return self.fix.at(Waypoint(keyframe.key, keyframe.odometry))
 
     def following(self, anchor: Anchor | None) -> Gate:
         """Take over the correction of newly stored poses, if it is for the current odometry."""
@@ -166,7 +169,10 @@ class Gate(NamedTuple):
     def _judged(self, closure: Closure, loop: LoopConstraint | None) -> tuple[Gate, Verdict]:
         if loop is None or closure.query.odometry is None or closure.match.odometry is None:
             return self, Verdict(Reason.ACCEPTED)
-        query, match = Node(closure.query.key, closure.query.odometry), Node(closure.match.key, closure.match.odometry)
+        query, match = (
+            Waypoint(closure.query.key, closure.query.odometry),
+            Waypoint(closure.match.key, closure.match.odometry),
+        )
         ours, theirs = (self.map.sessions[keyframe.session].up for keyframe in (closure.query, closure.match))
         ups = None if ours is None or theirs is None else (np.array(ours), np.array(theirs))
         verdict, consistency = self.consistency.judge(loop, query.odometry, match.odometry, ups)
@@ -223,7 +229,7 @@ class Gate(NamedTuple):
             if anchor is None or placement is None or query.odometry is None or rescales:
                 continue
             if query.odometry.segment == anchor.segment:
-                fix = Fix(Node(query.key, query.odometry), placement, closure.geometry.body_covariance)
+                fix = Fix(Waypoint(query.key, query.odometry), placement, closure.geometry.body_covariance)
                 if placement.origin <= anchor.origin:
                     anchor = Anchor.at(query.odometry, placement)
         return self._replace(anchor=anchor, fix=fix)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.camera.pose_algebra import turn_between
-from loopclosure.graph.routes import Node, moved
+from loopclosure.graph.routes import Waypoint, moved
 from loopclosure.map import CameraView
 from loopclosure.poses.steps import Change, Flow, flow_between
 
@@ -24,9 +24,9 @@ class Reference(NamedTuple):
     matches: int = 0
 
     @property
-    def node(self) -> Node | None:
+    def node(self) -> Waypoint | None:
         keyframe = self.view.keyframe
-        return None if keyframe.odometry is None else Node(keyframe.key, keyframe.odometry)
+        return None if keyframe.odometry is None else Waypoint(keyframe.key, keyframe.odometry)
 
     def split(self, segment: int, key: int) -> Reference:
         if (node := self.node) is None:

@@ -8,7 +8,7 @@ from scipy.linalg import expm
 from loopclosure.config.mapping import OdometryConfig
 from loopclosure.graph.drift import BIASES, DriftModel, StepErrors, twist_of
 from loopclosure.graph.odometry import Odometer, path_between, step_between
-from loopclosure.graph.routes import Node, RouteMap, Shortcut
+from loopclosure.graph.routes import RouteMap, Shortcut, Waypoint
 from loopclosure.graph.uncertainty import UncertainPose, chi_squared, isotropic, twist_between
 from tests.mapping.helpers import pose
 
@@ -78,7 +78,7 @@ def test_a_fitted_model_covers_the_drift_and_little_more(gravity):
 def test_routes_are_the_shortest_and_compose_the_right_pose():
     rng = np.random.default_rng(3)
     odometry = followed(wandering(rng, 120))
-    nodes = [Node(key, each._replace(segment=key // 40 * 40)) for key, each in enumerate(odometry[:120])]
+    nodes = [Waypoint(key, each._replace(segment=key // 40 * 40)) for key, each in enumerate(odometry[:120])]
     graph, routes = nx.Graph(), RouteMap()
     graph.add_weighted_edges_from((key - 1, key, 0.3) for key in range(120) if key % 40)
     for earlier, later in np.sort(rng.choice(80, (8, 2), replace=False)).tolist():

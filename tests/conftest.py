@@ -1,8 +1,14 @@
 """Rendered inputs that the whole session shares. Tests must not change them."""
 
+import signal
+
 import pytest
 
 from tests.support import run_cli
+
+
+def pytest_configure():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs start with it ignored.
 
 
 @pytest.fixture(scope="session")

@@ -82,7 +82,7 @@ class DecisionModel(NamedTuple):
             with np.load(path, allow_pickle=False) as arrays:
                 model = cls(*(np.ascontiguousarray(arrays[name], float) for name in cls._fields))
                 names = arrays["measurements"].tolist()
-        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, BadZipFile) as error:
             raise ModelError(f"cannot read the decision model {path}: {error}") from error
         if names != [each.name for each in MEASUREMENTS] or not model._is_whole():
             raise ModelError(f"{path} is damaged, or a decision model of another release; fit it again")

@@ -27,7 +27,9 @@ LOG_SETTINGS = (
 
 
 def connect(address: str, *settings: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(address, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    connection = sqlite3.connect(
+        address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    )
     for setting in settings:
         connection.execute(f"PRAGMA {setting}").fetchall()
     return connection

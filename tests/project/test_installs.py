@@ -52,14 +52,14 @@ def assert_demo_runs(programs, out, **options):
     assert (out / "report.html").exists()
 
 
-def run_quick_tests(programs, folder, *extras):
+def run_quick_tests(programs, folder, *extras, only=()):
     """Against the installed package: the checkout is not on the path."""
     run(programs / "python", "-m", "pip", "install", "--quiet", "--no-compile", *TEST_TOOLS, *extras)
     for name in ("tests", "tools", "examples"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", folder)
     left_out = "--ignore=tests/project", "--ignore=tests/report/test_browser.py"  # They need the checkout; a browser.
-    run(programs / "python", "-m", "pytest", "-q", "-m", "not slow", *left_out, cwd=folder)
+    run(programs / "python", "-m", "pytest", "-q", "-m", "not slow", *left_out, *only, cwd=folder)
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,8 @@ def test_a_git_url_on_the_newest_versions(wheel, tmp_path):
     url = f"git+{ROOT.as_uri()}"
     programs = install(find_python("3.15", "3.14", "3.13", "3.12"), tmp_path, url)
     assert_demo_runs(programs, tmp_path / "out")
-    run_quick_tests(programs, tmp_path, f"loopclosure[{minimums(wheel)[0]}] @ {url}", "gtsam")
+    only = "tests/sources", "tests/replay", "tests/evaluation"  # These lean most on other libraries.
+    run_quick_tests(programs, tmp_path, f"loopclosure[{minimums(wheel)[0]}] @ {url}", "gtsam", only=only)
 
 
 def test_the_demo_for_a_user_who_can_write_to_neither_the_package_nor_home(wheel):

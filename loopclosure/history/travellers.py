@@ -19,7 +19,7 @@ _LARGEST = 0.45  # Of the cells. If more hold features and all seem to travel, t
 
 def travelling_cells(view: IndexedFeatures, witnesses: Iterable[IndexedFeatures]) -> np.ndarray | None:
     """The cells of GRID in which two witnesses match; None if there are none, as the first witness mostly shows."""
-    votes, cells = np.zeros(GRID, np.uint8), view.cells(GRID)
+    votes = np.zeros(GRID, np.uint8)
     for witness in witnesses:
         own, theirs = consistent_matches(view, witness, 0.0, _CRISP).T
         moves = np.hypot(
@@ -27,15 +27,9 @@ def travelling_cells(view: IndexedFeatures, witnesses: Iterable[IndexedFeatures]
         )
         if not (is_near := moves < _SWAY).any() and not votes.any():
             return None
-        matched = _around(cells[own[is_near]])
+        matched = view.around(own[is_near])
         if matched.mean() < _WHOLE_VIEW:
             votes += matched
     marked = cv2.dilate((votes >= 2).view(np.uint8), None).view(bool)
-    is_everything = np.count_nonzero(view.outside(marked)) < MIN_FEATURES and _around(cells).mean() > _LARGEST
+    is_everything = np.count_nonzero(view.outside(marked)) < MIN_FEATURES and view.around().mean() > _LARGEST
     return marked if marked.any() and not is_everything else None
-
-
-def _around(cells: np.ndarray) -> np.ndarray:
-    grid = np.zeros(GRID, np.uint8)
-    grid.flat[cells] = 1
-    return cv2.dilate(grid, None)

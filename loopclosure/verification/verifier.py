@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from itertools import islice
 
-import cv2
 import numpy as np
 
 from loopclosure.retrieval.extents import Extent, is_one_place
@@ -13,7 +12,7 @@ from loopclosure.retrieval.timeline import BLANK, GAP, STEP, walk
 from loopclosure.verification.comparison import Agreement, PairMatcher, measure
 from loopclosure.verification.epipolar import SAMPLE
 from loopclosure.verification.match import Match
-from loopclosure.verification.view import GRID, IndexedFeatures
+from loopclosure.verification.view import IndexedFeatures
 
 TWIN_SHARE = 0.6  # Another place with this share of the best score fits about as well.
 TELLING_SCORE = 10.0  # Unrelated views seldom score more. Below it, nothing is a twin, a copy or a recent view.
@@ -88,14 +87,9 @@ class Verifier:
         if match.agreement.score < TELLING_SCORE / 2:
             return match
         return match._replace(
-            rest=search.correlation_outside(match.match_key, self._inlier_cells(match)),
+            rest=search.correlation_outside(match.match_key, self._query.around(match.pairs[:, 0])),
             is_recent=not self._has_left(match, search),
         )
-
-    def _inlier_cells(self, match: Match) -> np.ndarray:
-        cells = np.zeros(GRID, np.uint8)
-        cells.flat[self._query.cells(GRID)[match.pairs[:, 0]]] = 1
-        return cv2.dilate(cells, None).view(bool)
 
     def _has_left(self, match: Match, search: Search) -> bool:
         """Whether some views between the match and the query show another place. A covered lens does not."""

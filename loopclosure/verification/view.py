@@ -1,5 +1,6 @@
 """One camera's features in the units that verification works in."""
 
+import cv2
 import numpy as np
 
 from loopclosure.features import Features
@@ -42,6 +43,12 @@ class IndexedFeatures:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def around(self, indices: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The cells of GRID that hold these features, and their neighbours."""
+        grid = np.zeros(GRID, np.uint8)
+        grid.flat[self.cells(GRID)[indices]] = 1
+        return cv2.dilate(grid, None).view(bool)
 
     def outside(self, cells: np.ndarray | None) -> np.ndarray:
         """Which features lie outside the marked cells of a grid over the image."""

@@ -31,7 +31,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 logger = logging.getLogger(__name__)
 
-_OPTIONS = {"error_model": "numpy"}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def _compile(function: Function, **options: Any) -> Function:
@@ -58,7 +58,7 @@ def float_kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A small helper that only kernels call."""
-    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 
 class _Announcer(event.Listener):

@@ -3,14 +3,16 @@
 python -m tools.fit_decision SEQUENCES PHOTOGRAPHS [--sift VOCABULARY] [--skip NAME]... [--out FILE]
 
 It replays the real sequences, their altered forms and the rendered worlds with the shipped model, and fits a new one
-to their candidates. Each site is then replayed with a model that was fitted without it. Those replays give the table,
-and calibrate the stated probabilities. A skipped sequence is scored but never fitted.
+to their candidates. Each member of the model does without some sites. Each site is then replayed with only the members
+that never saw it. Those replays give the table, and calibrate the stated probabilities. A skipped sequence is scored
+but never fitted.
 """
 
 import argparse
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from itertools import groupby
 from pathlib import Path
 
 import cv2
@@ -18,10 +20,11 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from loopclosure import Vocabulary
-from loopclosure.decision.model import MEASUREMENTS, SHIPPED
+from loopclosure.decision.model import SHIPPED, DecisionModel
 from loopclosure.sources.images import is_image
 from loopclosure.truth import Label
-from tools.decision.fitting import Examples, fit
+from tools.decision.examples import NAMES, Candidates, Examples
+from tools.decision.fitting import committee, fit_member, sites_left_out
 from tools.decision.runs import Replay, Run, real, real_runs, rendered_runs, site_of
 from tools.decision.tables import print_header, print_row, sequences_in
 
@@ -37,13 +40,15 @@ def checks_of(replay: Replay, names: Sequence[str]) -> tuple[np.ndarray, np.ndar
 
 def examples_of(run: Run) -> Examples:
     replay = run.replay()
-    ids, labels, rows = checks_of(replay, [*(each.name for each in MEASUREMENTS), "change of view"])
+    ids, labels, rows = checks_of(replay, [*NAMES, "change of view"])
     steps, kept = np.ones(len(replay.order)), labels != Label.RECENT
     steps[ids[:, 0]] = rows[:, -1]
-    (queries, matches), labels = ids[kept].T, labels[kept]
-    is_wanted = (labels == Label.RIGHT) & replay.truth.loop[replay.order[queries]]
-    is_alone = queries >= run.mapped * len(replay.order)
-    return Examples(run.site, queries, matches, rows[kept, :-1], labels, is_alone, is_wanted, steps, "," in run.name)
+    pairs, labels = ids[kept], labels[kept]
+    is_wanted = (labels == Label.RIGHT) & replay.truth.loop[replay.order[pairs[:, 0]]]
+    is_alone = pairs[:, 0] >= run.mapped * len(replay.order)
+    return Examples.of(
+        run.site, "," in run.name, Candidates(pairs, rows[kept, :-1], labels, is_alone, is_wanted), steps
+    )
 
 
 def examples_from(sequence: Path | None, photographs: list[Path], sift: Path | None) -> list[Examples]:
@@ -54,11 +59,11 @@ def examples_from(sequence: Path | None, photographs: list[Path], sift: Path | N
     return found
 
 
-def left_out(site: str, sequences: list[Path], examples: list[Examples]) -> list[Replay]:
+def replayed_with(model: DecisionModel, sequences: list[Path]) -> list[Replay]:
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as folder:
-        fit([each for each in examples if each.site != site]).save(model := Path(folder, "model.npz"))
-        return [Run.of(sequence).replay(model) for sequence in sequences if site_of(sequence) == site]
+        model.save(path := Path(folder, "model.npz"))
+        return [Run.of(sequence).replay(path) for sequence in sequences]
 
 
 def calibration_of(replays: Sequence[Replay]) -> np.ndarray:
@@ -68,10 +73,10 @@ def calibration_of(replays: Sequence[Replay]) -> np.ndarray:
 
 
 def _scored(replays: Sequence[Replay]) -> tuple[np.ndarray, np.ndarray]:
-    found = [checks_of(replay, ["log-likelihood ratio", "evidence"]) for replay in replays]
+    found = [checks_of(replay, ["log-likelihood ratio", "support", "evidence", "strength"]) for replay in replays]
     labels, rows = (np.concatenate([each[part] for each in found]) for part in (1, 2))
     kept = (labels == Label.RIGHT) | (labels == Label.FALSE)
-    return rows[kept], labels[kept] == Label.RIGHT
+    return np.column_stack([rows[:, :-1], rows[:, -1] > 0])[kept], labels[kept] == Label.RIGHT
 
 
 def print_bands(by_site: dict[str, list[Replay]]) -> None:
@@ -103,10 +108,13 @@ def main() -> None:
     with ProcessPoolExecutor() as pool:
         tasks = [pool.submit(examples_from, each, photographs, arguments.sift) for each in [None, *fitted]]
         examples = [each for task in tasks for each in task.result()]
-        model = pool.submit(fit, examples)
-        scored = {
-            site: pool.submit(left_out, site, everything, examples) for site in dict.fromkeys(map(site_of, everything))
-        }
+        unseen = sites_left_out(list(dict.fromkeys(map(site_of, fitted))))
+        seen = ([each for each in examples if each.site not in sites] for sites in unseen)
+        members = list(pool.map(fit_member, seen, range(len(unseen))))
+        scored = {}
+        for site, sequences in groupby(everything, site_of):
+            strangers = [member for member, sites in zip(members, unseen, strict=True) if site in sites] or members
+            scored[site] = pool.submit(replayed_with, committee(strangers), list(sequences))
         by_site = {site: task.result() for site, task in scored.items()}
     print_header("left out", ["recall", "false", "recent", "median delay"])
     for sequence, replay in zip(everything, (each for replays in by_site.values() for each in replays), strict=True):
@@ -116,7 +124,7 @@ def main() -> None:
     by_site = {site: by_site[site] for site in dict.fromkeys(map(site_of, fitted))}
     print_bands(by_site)
     calibration = calibration_of([each for replays in by_site.values() for each in replays])
-    model.result()._replace(calibration=calibration).save(arguments.out)
+    committee(members)._replace(calibration=calibration).save(arguments.out)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ def checked_pose(matrix: Any, name: str, error: type[LoopClosureError] = InputEr
         raise error(f"{name} must be a 4x4 matrix of finite numbers")
     pose = np.eye(4)
     pose[: len(given)] = given
-    rotation = pose[:3, :3]
+    rotation = pose[:3, :3].clip(-2, 2)  # Huge entries would overflow into NaN, which passes every check.
     skew = np.abs(rotation @ rotation.T - np.eye(3)).max()
     if skew > _ROTATION_TOLERANCE or np.linalg.det(rotation) < 0 or np.abs(pose[3] - (0, 0, 0, 1)).max() > 1e-6:
         raise error(f"{name} is not a rotation and a translation")

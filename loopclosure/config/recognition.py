@@ -15,7 +15,12 @@ class FeatureConfig(Section):
 
 
 class RecognitionConfig(Section):
-    places: int = Field(default=2, ge=2, le=50, description="Different stored places verified for each keyframe.")
+    places: int = Field(
+        default=2,
+        ge=2,
+        le=50,
+        description="Stored places verified for each keyframe; the last only if a match needs a rival.",
+    )
     signatures: bool = Field(
         default=True, description="Weigh TF-IDF votes by descriptor bits, angle and cell. Off: words alone."
     )

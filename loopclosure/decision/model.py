@@ -1,10 +1,11 @@
-"""The fitted model from a pair's measurements to its log-likelihood ratio: one small hidden layer."""
+"""The fitted model from a pair's measurements to its log-likelihood ratio: a committee of small networks."""
 
 from __future__ import annotations
 
 import math
+import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -31,30 +32,47 @@ class Measurement(NamedTuple):
     of: Callable[[Match], float]
 
 
+def _with_inliers(value: Callable[[Match], float]) -> Callable[[Match], float]:
+    return lambda match: value(match) if match.agreement.strength else math.nan
+
+
+def _shift_against_structure(match: Match) -> float:
+    features, tokens = match.agreement, match.proposal.tokens
+    return math.hypot(features.shift_x - tokens.shift_x, features.shift_y - tokens.shift_y)
+
+
 MEASUREMENTS = (
     Measurement("strength", 1, 16, lambda match: match.agreement.strength),
     Measurement("inlier share", 1, 1, lambda match: match.agreement.inlier_share),
+    Measurement("tightness", 1, 1, lambda match: match.agreement.tightness),
     Measurement("density", 1, 0.2, lambda match: match.agreement.density),
     Measurement("layout", 1, 1, lambda match: match.agreement.layout),
     Measurement("coverage", 1, 1, lambda match: match.agreement.coverage),
+    Measurement("area", 1, 1, lambda match: match.area),
     Measurement("solidity", 1, 1, lambda match: match.agreement.solidity),
     Measurement("flatness", -1, 1, lambda match: match.agreement.flatness),
     Measurement("descriptor distance", 0, 100, lambda match: match.agreement.distance),
-    Measurement("stillness", 0, 0.1, lambda match: match.agreement.stillness),
+    Measurement("motion", 1, 5, lambda match: min(match.agreement.motion, 20.0)),
     Measurement("zoom", 0, 0.2, lambda match: match.agreement.zoom),
-    Measurement("spread", 0, 1, lambda match: match.spread if match.agreement.strength else math.nan),
-    Measurement("travelling", 0, 0.2, lambda match: match.travelling if match.agreement.strength else math.nan),
+    Measurement("spread", 0, 1, _with_inliers(lambda match: match.spread)),
+    Measurement("travelling", 0, 0.2, _with_inliers(lambda match: match.travelling)),
     Measurement("lead over rival", 1, 4, lambda match: math.log((match.agreement.score + 3) / (match.rival + 3))),
+    Measurement("usual rival", -1, 3, lambda match: match.usual_rival),
+    Measurement("lag", 1, 20, lambda match: min(match.proposal.lag, 50.0)),
     Measurement("words", 1, 4, lambda match: min(match.proposal.word_height, 4.0)),
     Measurement("lead in words", 1, 2, lambda match: min(match.proposal.word_lead, 4.0)),
     Measurement("structure", 0, 0.1, lambda match: match.proposal.tokens.correlation),
+    Measurement("weakest structure", 1, 0.1, lambda match: match.proposal.tokens.weakest),
     Measurement("structure height", 1, 4, lambda match: match.proposal.tokens.height),
-    Measurement("structure along map", -1, 4, lambda match: match.proposal.tokens.along_map),
-    Measurement("structure along path", -1, 4, lambda match: match.proposal.tokens.along_path),
+    Measurement("structure gain", 1, 2, lambda match: match.proposal.token_gain),
     Measurement("lead in structure", 1, 4, lambda match: match.proposal.token_lead),
     Measurement("structure elsewhere", 1, 0.1, lambda match: match.rest),
+    Measurement(
+        "structure's share elsewhere", 1, 0.5, lambda match: match.rest / max(match.proposal.tokens.correlation, 0.08)
+    ),
+    Measurement("shift against structure", -1, 0.05, _shift_against_structure),
     Measurement("structure ridge", 1, 20, lambda match: match.proposal.ridge),
-    Measurement("light beside structure", 0, 0.2, lambda match: match.proposal.light_change),
+    Measurement("light beside structure", 1, 0.2, lambda match: match.proposal.light_change),
 )
 """What the model reads. Any may be NaN, and the model has a value to stand in for each."""
 
@@ -62,10 +80,12 @@ UNITS = np.array([each.unit for each in MEASUREMENTS], float)
 
 
 class DecisionModel(NamedTuple):
-    """A ratio is `output @ [tanh(hidden), 1]`, where `hidden` is a sum over the measurements plus `biases`.
+    """A member's ratio is `output @ [tanh(hidden), 1]`, where `hidden` is a sum over the measurements plus `biases`.
 
+    The members' hidden units lie side by side, and `output` has a row for each member.
     A known measurement adds its row of `weights` times its value, and a NaN adds its row of `missing`.
-    `calibration` weighs 1, a match's ratio and its revisit's evidence into the log-odds that the match is right.
+    `calibration` weighs 1, a match's ratio and support, its revisit's evidence, and whether it has inliers, into the
+    log-odds that the match is right.
     """
 
     weights: np.ndarray
@@ -89,24 +109,31 @@ class DecisionModel(NamedTuple):
         return model
 
     def _is_whole(self) -> bool:
-        size = self.biases.size
-        shapes = [(len(MEASUREMENTS), size)] * 2 + [(size,), (size + 1,), (3,)]
+        size, members = self.biases.size, max(len(np.atleast_1d(self.output)), 1)
+        shapes = [(len(MEASUREMENTS), size)] * 2 + [(size,), (members, size / members + 1), (5,)]
         return all(array.shape == shape and np.isfinite(array).all() for array, shape in zip(self, shapes, strict=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         np.savez_compressed(path, measurements=[each.name for each in MEASUREMENTS], **self._asdict())
 
-    def ratio(self, measurements: np.ndarray) -> float:
-        """In nats: how much likelier these measurements are of one place than of two."""
-        return _ratio(measurements / UNITS, self.weights, self.missing, self.biases, self.output)
+    def ratios(self, measurements: Sequence[float]) -> tuple[float, float]:
+        """In nats, how much likelier these measurements are of one place than of two: by the warier half, and by all.
 
-    def probability(self, ratio: float, evidence: float) -> float:
-        offset, by_ratio, by_evidence = self.calibration.tolist()
-        return (1 + math.tanh((offset + by_ratio * ratio + by_evidence * evidence) / 2)) / 2
+        Members agree on pairs like those that they were fitted to, and differ on others.
+        """
+        ratios = sorted(
+            _ratios(np.divide(measurements, UNITS), self.weights, self.missing, self.biases, self.output).tolist()
+        )
+        half = (len(ratios) + 1) // 2
+        return sum(ratios[:half]) / half, sum(ratios) / len(ratios)
+
+    def probability(self, match: Match, evidence: float) -> float:
+        figures = 1.0, match.ratio, match.support, evidence, match.agreement.strength > 0
+        return (1 + math.tanh(sum(map(operator.mul, self.calibration.tolist(), figures)) / 2)) / 2
 
 
-def measurements_of(match: Match) -> np.ndarray:
-    return np.array([each.of(match) for each in MEASUREMENTS])
+def measurements_of(match: Match) -> list[float]:
+    return [each.of(match) for each in MEASUREMENTS]
 
 
 @cache
@@ -115,14 +142,16 @@ def _shipped() -> DecisionModel:
 
 
 @brief_kernel
-def _ratio(
+def _ratios(
     values: np.ndarray, weights: np.ndarray, missing: np.ndarray, biases: np.ndarray, output: np.ndarray
-) -> float:
-    hidden, total = biases.copy(), output[-1]
+) -> np.ndarray:
+    hidden, ratios, size = biases.copy(), np.empty(len(output)), output.shape[1] - 1
     for row, value in enumerate(values):
-        value = math.asinh(value)
+        factor, added = (1.0, missing[row]) if math.isnan(value) else (math.asinh(value), weights[row])
         for unit in range(len(hidden)):
-            hidden[unit] += missing[row, unit] if math.isnan(value) else value * weights[row, unit]
-    for unit in range(len(hidden)):
-        total += output[unit] * math.tanh(hidden[unit])
-    return total
+            hidden[unit] += factor * added[unit]
+    for member in range(len(output)):
+        ratios[member] = output[member, size]
+        for unit in range(size):
+            ratios[member] += output[member, unit] * math.tanh(hidden[member * size + unit])
+    return ratios

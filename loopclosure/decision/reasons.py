@@ -9,6 +9,7 @@ from loopclosure.verification.epipolar import SAMPLE
 from loopclosure.verification.match import Match
 from loopclosure.verification.verifier import TELLING_SCORE
 
+_NAMES = [each.name for each in MEASUREMENTS]
 _ORDER = (Reason.ACCEPTED, Reason.HELD)
 
 
@@ -17,11 +18,16 @@ def explained(
 ) -> Match:
     """`verdict` is what became of a match that the sequential test released."""
     agreement = match.agreement
-    least = SAMPLE if match.ratio <= 0 else None  # Tokens alone may carry a match.
+    least = SAMPLE if max(match.ratio, match.support) <= 0 else None  # Tokens alone may carry a match.
     checks = [Check("matches", agreement.matches, least), Check("inliers", len(agreement.pairs), least)]
-    checks += [Check(each.name, value, None) for each in MEASUREMENTS if not math.isnan(value := each.of(match))]
+    checks += [
+        Check(name, value, None)
+        for name, value in zip(_NAMES, match.measurements, strict=True)
+        if not math.isnan(value)
+    ]
     checks.append(Check("change of view", step, None))
     checks += [Check("score", match.score, None), Check("log-likelihood ratio", match.ratio, None)]
+    checks.append(Check("support", match.support, None))
     checks.append(Check("evidence", match.evidence, needed))
     reason, later_checks = verdict or (Reason.HELD if is_held else _fault(match), ())
     return match._replace(reason=reason, checks=(*checks, *later_checks))

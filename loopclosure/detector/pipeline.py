@@ -8,9 +8,10 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from loopclosure.config import Config
-from loopclosure.decision.filter import Decision, LoopFilter, Revisit
+from loopclosure.decision.filter import Decision, LoopFilter
 from loopclosure.decision.model import DecisionModel
 from loopclosure.decision.reasons import best_first, explained, frame_reason
+from loopclosure.decision.revisit import Revisit
 from loopclosure.detector.closing import close_loops
 from loopclosure.history import Description, History, Sighting
 from loopclosure.map import CameraView, KeyframeMap
@@ -19,8 +20,7 @@ from loopclosure.poses.closure import Closure
 from loopclosure.poses.estimator import PoseEstimator
 from loopclosure.poses.gate import Gate
 from loopclosure.results import Reason
-from loopclosure.retrieval.ridges import Ridges
-from loopclosure.retrieval.search import Scope, Search
+from loopclosure.retrieval.search import Scope, Search, Trail
 from loopclosure.store import Keyframe, Observation
 from loopclosure.verification.comparison import PairMatcher
 from loopclosure.verification.match import Match
@@ -44,9 +44,8 @@ class Query(NamedTuple):
 
 class CameraState(NamedTuple):
     history: History
-    ridges: Ridges = Ridges()
+    trail: Trail = Trail()
     revisits: tuple[Revisit, ...] = ()
-    frames: int = 0
 
 
 class PipelineState(NamedTuple):
@@ -136,21 +135,19 @@ class Pipeline:
         start = time.perf_counter()
 
         history, sighting = before.history.advanced(query.descriptions[camera], descriptor)
-        ridges, matches, redundancy, retrieved = before.ridges, [], float(len(view.indexed) < MIN_FEATURES), start
+        trail, matches, redundancy, retrieved = before.trail, [], float(len(view.indexed) < MIN_FEATURES), start
         if len(view.indexed) >= MIN_FEATURES and map.retrievers.timeline.slot_of:
-            search = Search(map.retrievers, sighting.appearance, query.scope, before.ridges, before.frames)
+            search = Search(map.retrievers, sighting.appearance, query.scope, trail)
             redundancy, retrieved = min(search.similarities.max(), 1.0), time.perf_counter()
             verifier = Verifier(view.key, view.indexed, sighting.travelling, map.indexed_features, self.matcher)
             matches = verifier.verify(search, self._config.recognition.places)
-            ridges = search.ridges
+            trail = search.trail
         decision = self.filter.step(before.revisits, matches, sighting.appearance.step)
         decision = decision._replace(revisits=()) if query.is_alone else decision
 
         for stage, spent in (("retrieval", retrieved - start), ("verification", time.perf_counter() - retrieved)):
             seconds[stage] = seconds.get(stage, 0.0) + spent
-        return _Recognition(
-            CameraState(history, ridges, decision.revisits, before.frames + 1), sighting, decision, redundancy
-        )
+        return _Recognition(CameraState(history, trail, decision.revisits), sighting, decision, redundancy)
 
     def _explained(self, match: Match, recognition: _Recognition, verdicts: Mapping) -> Match:
         is_held = any(each.waiting[-1] is match for each in recognition.decision.revisits if each.waiting)

@@ -13,8 +13,7 @@ from loopclosure.history.change import change_of_view
 from loopclosure.jit import announcing_compilation
 from loopclosure.retrieval.index import WordBag
 from loopclosure.retrieval.retrievers import Retrievers
-from loopclosure.retrieval.ridges import Ridges
-from loopclosure.retrieval.search import Scope, Search
+from loopclosure.retrieval.search import Scope, Search, Trail
 from loopclosure.retrieval.timeline import walk
 from loopclosure.verification.alignment import guided_pairs
 from loopclosure.verification.comparison import measure
@@ -44,8 +43,8 @@ def warm_up(vocabulary: Vocabulary) -> None:
 
         retrievers = Retrievers(vocabulary, RecognitionConfig())
         retrievers.add(0, None, scene.record)
-        Search(retrievers, scene.appearance, Scope([0]), Ridges(), 0)
+        Search(retrievers, scene.appearance, Scope([0]), Trail())
         walk(retrievers.timeline.links, 0, 1)
         retrievers.remove(0, scene.record)
-        DecisionModel.load().ratio(np.zeros(len(MEASUREMENTS)))
+        DecisionModel.load().ratios([0.0] * len(MEASUREMENTS))
     _warm.add(vocabulary.is_binary)

@@ -7,7 +7,7 @@ lamp. Taking that slope out costs an ordinary image a little, so it follows from
 import cv2
 import numpy as np
 
-from loopclosure.features.image import resized
+from loopclosure.features.image import thumbnail
 
 _FAINT, _ORDINARY = 0.08, 0.12  # Texture over brightness, which exposure does not change.
 _SHRUNK, _TEXTURE_BOX, _LIGHT_BOX = 4, 7, 21  # Pixels: the last two of the shrunk image.
@@ -17,7 +17,7 @@ _DENOISING = 1.0  # A Gaussian's sigma, in pixels.
 
 def evened(grey: np.ndarray) -> tuple[np.ndarray, float]:
     """The image, unchanged unless it is faint, and the factor by which its contrast was raised."""
-    small = resized(grey, (max(grey.shape[1] // _SHRUNK, 1), max(grey.shape[0] // _SHRUNK, 1)))
+    small = thumbnail(grey, (max(grey.shape[1] // _SHRUNK, 1), max(grey.shape[0] // _SHRUNK, 1)))
     texture = cv2.norm(small, cv2.blur(small, (_TEXTURE_BOX, _TEXTURE_BOX))) / small.size**0.5
     brightness = cv2.mean(small)[0]
     share = min((_ORDINARY - texture / (brightness + 1)) / (_ORDINARY - _FAINT), 1.0)

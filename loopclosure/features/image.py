@@ -57,3 +57,9 @@ def resized(grey: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     while grey.shape[1] >= 2 * size[0] and grey.shape[0] >= 2 * size[1]:
         grey = cv2.resize(grey, (grey.shape[1] // 2, grey.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
     return grey if grey.shape[::-1] == size else cv2.resize(grey, size, interpolation=cv2.INTER_LINEAR)
+
+
+def thumbnail(grey: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """`resized`, less a few rows and columns, so that OpenCV can halve exactly, which is five times as quick."""
+    height, width = (side - side % 4 or side for side in grey.shape)
+    return resized(grey[:height, :width], size)

@@ -11,6 +11,7 @@ from loopclosure.features.contrast import evened
 from loopclosure.features.image import resized, working_size
 from loopclosure.features.orb_corners import BORDER, fast_scores, local_maxima, locate, noise_level, spread
 from loopclosure.features.orb_descriptors import blur, describe, orient
+from loopclosure.features.speckles import despeckled
 from loopclosure.jit import kernel
 
 _MAX_SIDE = 32_767  # A corner's x and y share one int32.
@@ -38,7 +39,7 @@ def extract_orb(grey: np.ndarray, config: FeatureConfig, mask: np.ndarray | None
     """Features in the pixels of `grey`, coarsest level first and within a level strongest first."""
     grey, image_size = np.require(grey, requirements=("C", "W")), (grey.shape[1], grey.shape[0])
     mask = _NO_MASK if mask is None else np.require(mask, requirements=("C", "W"))
-    working, gain = evened(resized(grey, working_size(image_size)))
+    working, gain = evened(despeckled(resized(grey, working_size(image_size))))
     pyramid, noise = _pyramid(working, config), noise_level(grey)
     points, codes = np.empty((config.count, 2), np.float32), np.empty((config.count, 4), np.uint64)
     angles, scales = np.empty((2, config.count), np.float32)

@@ -35,10 +35,10 @@ def _learned(data: bytes) -> np.ndarray:
     return np.frombuffer(data, np.int8, offset=_PATCHES).reshape(*LEARNED_GRID, -1) / np.float32(127)
 
 
-_CELL_BYTES = structure.ROWS * structure.COLUMNS * structure.ORIENTATIONS
+_CELL_BYTES = structure.ROWS * structure.COLUMNS * structure.CHANNELS
 STRUCTURE = TokenKind(
     "structure",
-    "structure",
+    "gradients",
     structure.TOKEN_GRID,
     structure.TOKEN_LENGTH,
     _CELL_BYTES + structure.LIGHT_CELLS,

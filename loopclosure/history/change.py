@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from loopclosure.features.hamming import INDEX_BITS, INDEX_MASK, nearest_of_all
-from loopclosure.features.structure import ORIENTATIONS
+from loopclosure.features.structure import CHANNELS
 from loopclosure.jit import kernel
 from loopclosure.verification.view import IndexedFeatures, X, Y
 
@@ -25,8 +25,8 @@ def change_of_view(view: IndexedFeatures, in_scene: np.ndarray, earlier: Indexed
 
 def change_of_structure(cells: np.ndarray, earlier: np.ndarray) -> float:
     """The same by area, for a bare scene whose features a robot's body has taken. It sees only large changes."""
-    differences = cv2.absdiff(cells, earlier).reshape(-1, ORIENTATIONS).sum(axis=1, dtype=np.uint16)
-    changed = np.count_nonzero(differences > _CHANGED_CELL * ORIENTATIONS) / len(differences)
+    differences = cv2.absdiff(cells, earlier).reshape(-1, CHANNELS).sum(axis=1, dtype=np.uint16)
+    changed = np.count_nonzero(differences > _CHANGED_CELL * CHANNELS) / len(differences)
     return (changed - _CHANGED_AREA[0]) / (_CHANGED_AREA[1] - _CHANGED_AREA[0])
 
 

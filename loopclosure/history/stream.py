@@ -13,8 +13,8 @@ from loopclosure.history.change import change_of_structure, change_of_view
 from loopclosure.history.travellers import travelling_cells
 from loopclosure.retrieval.index import WordBag
 from loopclosure.retrieval.records import IndexRecord
-from loopclosure.retrieval.ridges import FLANKS
 from loopclosure.retrieval.search import Appearance
+from loopclosure.retrieval.token_search import FLANKS
 from loopclosure.retrieval.tokens import ShiftedSigns, Signs, centred_signs
 from loopclosure.store import Observation
 from loopclosure.verification.view import MIN_FEATURES, IndexedFeatures

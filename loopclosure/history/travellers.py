@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from loopclosure.verification.matching import consistent_matches
+from loopclosure.verification.matching import ANGLE_TOLERANCE, consistent_matches
 from loopclosure.verification.view import GRID, MIN_FEATURES, IndexedFeatures, X, Y
 
 _SWAY = 110.0  # Working pixels by which a body or a van ahead may move in the image.
@@ -21,7 +21,7 @@ def travelling_cells(view: IndexedFeatures, witnesses: Iterable[IndexedFeatures]
     """The cells of GRID in which two witnesses match; None if there are none, as the first witness mostly shows."""
     votes = np.zeros(GRID, np.uint8)
     for witness in witnesses:
-        own, theirs = consistent_matches(view, witness, 0.0, _CRISP).T
+        own, theirs = consistent_matches(view, witness, 0.0, _CRISP, ANGLE_TOLERANCE / 2).T
         moves = np.hypot(
             view.geometry[X, own] - witness.geometry[X, theirs], view.geometry[Y, own] - witness.geometry[Y, theirs]
         )

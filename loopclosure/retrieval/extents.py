@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from loopclosure.jit import brief_kernel, inline
-from loopclosure.retrieval.timeline import GAP, LEAST_REACH, NEXT, NONE, POSITION, PREVIOUS, STEP
+from loopclosure.jit import brief_kernel, inline, int64
+from loopclosure.retrieval.timeline import GAP, LEAST_REACH, NEXT, NONE, POSITION, PREVIOUS, STEP, origin_of
 
 Extent = tuple[float, float, float, float]
 """A view's own position and its first visit's, and the views that its place reaches behind and ahead of it."""
@@ -35,31 +35,33 @@ _is_one_place = inline(is_one_place)
 
 @brief_kernel
 def extents_of(
-    positions: np.ndarray, links: np.ndarray, path: np.ndarray, slots: np.ndarray, excess: np.ndarray, least: float
+    links: np.ndarray, path: np.ndarray, slots: np.ndarray, similarities: np.ndarray, level: float, least: float
 ) -> np.ndarray:
-    """A row for each slot. `excess` is every slot's similarity over the median, and `least` what chance adds."""
+    """A row for each slot. `level` is the median of all slots' `similarities`, and `least` what chance adds to it."""
     extents = np.empty((len(slots), 4))
     for index, start in enumerate(slots):
-        extents[index, 0], extents[index, 1] = positions[index, 0], positions[index, 1]
-        foot = max(_FOOT * excess[start], least)
+        extents[index, 0], extents[index, 1] = path[start, POSITION], origin_of(links, path, int64(start))
+        foot = level + max(_FOOT * (similarities[start] - level), least)
         for column, way in enumerate((PREVIOUS, NEXT)):
-            slot, last, low = start, start, GAP * (excess[start] < least)
+            slot, last, low = start, start, GAP * (similarities[start] < level + least)
             for _ in range(_MOST_KEYFRAMES):
                 if low >= GAP or links[slot, way] == NONE:
                     break
                 slot = links[slot, way]
                 if path[slot, STEP]:
-                    last, low = (slot, max(low - 1, 0)) if excess[slot] > foot else (last, low + 1)
+                    last, low = (slot, max(low - 1, 0)) if similarities[slot] > foot else (last, low + 1)
             extents[index, 2 + column] = max(abs(path[last, POSITION] - path[start, POSITION]) + GAP, LEAST_REACH)
     return extents
 
 
 @brief_kernel
-def best_elsewhere(values: np.ndarray, extents: np.ndarray) -> np.ndarray:
-    """For each row of `extents`, the largest value at another place; NaN if there is none."""
-    best = np.full(len(values), np.nan, np.float32)
+def leads(values: np.ndarray, rivals: np.ndarray, extents: np.ndarray) -> np.ndarray:
+    """Each value less the largest of the first rows' `rivals` that is at another place; NaN if there is none."""
+    found = np.empty_like(values)
     for i in range(len(values)):
-        for j in range(len(values)):
-            if values[j] == values[j] and not values[j] <= best[i] and not _is_one_place(extents[i], extents[j]):
-                best[i] = values[j]
-    return best
+        best = np.nan
+        for j, rival in enumerate(rivals):
+            if rival == rival and not rival <= best and not _is_one_place(extents[i], extents[j]):
+                best = rival
+        found[i] = values[i] - best
+    return found

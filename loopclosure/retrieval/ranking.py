@@ -4,17 +4,14 @@ import numpy as np
 
 from loopclosure.jit import brief_kernel
 
-_SAMPLES = 128
 
-
-def background(scores: np.ndarray) -> tuple[float, float]:
-    """The median similarity and its spread, from an even sample. The lower half holds no true match."""
-    sample = np.sort(scores[:: len(scores) // _SAMPLES + 1])
-    sample = sample[: np.searchsorted(sample, np.inf)]
-    if not len(sample):
+def background(sample: np.ndarray) -> tuple[float, float]:
+    """The median of a small sample of similarities, and their deviation. The lower half holds no true match."""
+    known = sorted(value for value in sample.tolist() if value == value)
+    if not known:
         return np.nan, np.nan
-    median = sample.item(len(sample) // 2)
-    return median, median - sample.item(len(sample) // 6)
+    half = len(known) // 2
+    return known[half], (np.pi / 2) ** 0.5 * (half * known[half] - sum(known[:half])) / max(half, 1)
 
 
 @brief_kernel

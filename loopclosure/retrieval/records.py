@@ -11,7 +11,7 @@ from loopclosure.features.structure import LIGHT_CELLS
 from loopclosure.features.tokens import TOKEN_KINDS, TokenKind
 from loopclosure.retrieval.index import DAMAGED
 
-RECORD_VERSION = 3
+RECORD_VERSION = 4
 _HEADER = struct.Struct(f"<f???x{LIGHT_CELLS}s")
 
 

@@ -1,27 +1,27 @@
 """One view's search: every retriever proposes stored views, and ridges say which are worth verifying."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from loopclosure.features.structure import light_change
 from loopclosure.features.tokens import STRUCTURE, TokenKind
-from loopclosure.retrieval.crests import CHANCE_HEIGHT, TokenEvidence, light_change
-from loopclosure.retrieval.extents import Extent, best_elsewhere, extents_of
+from loopclosure.jit import brief_kernel
+from loopclosure.retrieval.extents import Extent, extents_of
+from loopclosure.retrieval.gains import MOST_GAIN, MOST_PROMISE, STANDS_OUT, chance_level, gains_of, promise_of, unusual
 from loopclosure.retrieval.index import WordBag
-from loopclosure.retrieval.ranking import background, strongest
+from loopclosure.retrieval.ranking import strongest
 from loopclosure.retrieval.retrievers import Retrievers
-from loopclosure.retrieval.ridges import Ridges, TokenSearch
-from loopclosure.retrieval.timeline import BLANK, GAP, NONE, ORIGIN, Timeline, along, slope
+from loopclosure.retrieval.ridges import DECAY, Ridges
+from loopclosure.retrieval.timeline import GAP, NONE, lags_of, slope
+from loopclosure.retrieval.token_search import ALONG_PATH, HEIGHT, TokenEvidence, TokenSearch
 from loopclosure.retrieval.tokens import ShiftedSigns
 
-_SHORTLIST = 16  # Views that each retriever proposes.
-_LATER_VISIT = 0.7  # A loop to the first visit takes out the most drift, so a later one must be clearly better.
-_STANDS_OUT = 3.0  # Deviations of word similarity, whose chance values have a long tail.
-_SAMPLES = 128
-_SURROUNDINGS = np.arange(-64.0, 65.0, 2.0)  # Views either way that show what the site itself scores.
-_GAINS = (-1.0, 3.0)  # So that no one frame makes or breaks a ridge.
+_SHORTLIST = 12  # Views that each retriever proposes.
+_BY_CHANCE = 16  # The rank at which word similarity is taken to be chance.
 
 
 class Appearance(NamedTuple):
@@ -44,11 +44,25 @@ class Scope(NamedTuple):
     proposed: Collection[int] = ()
 
 
+class Trail(NamedTuple):
+    """What one camera's search leaves for its next.
+
+    `usual` is how far each slot has lately resembled every query, and `usual_rival` what rivals have scored.
+    """
+
+    by_words: Ridges = Ridges()
+    by_tokens: Ridges = Ridges()
+    usual: np.ndarray = np.empty(0, np.float32)
+    usual_rival: float = np.nan
+    turn: int = 0
+
+
 class Proposal(NamedTuple):
     """A stored view, and what retrieval knows of it.
 
     `word_height` is the log of its similarity over that of chance. Each lead is a height less the best other place's.
-    `ridge` adds up the tokens' heights on the way here, and `light_change` says how far the light differs.
+    `token_gain` is what the tokens add to the `ridge` that leads here, and `light_change` how far the light differs.
+    `lag` is the camera's way from the view to the query, in views; NaN if that is not one path.
     """
 
     key: int
@@ -57,68 +71,75 @@ class Proposal(NamedTuple):
     word_height: float = np.nan
     word_lead: float = np.nan
     token_lead: float = np.nan
-    tokens: TokenEvidence = TokenEvidence()
+    token_gain: float = np.nan
     ridge: float = np.nan
+    tokens: TokenEvidence = TokenEvidence()
     light_change: float = np.nan
+    lag: float = np.nan
 
 
 class Search:
     """Changes nothing. `recent` holds the slots, from each camera's `latest` back, that have not yet been left."""
 
-    def __init__(self, retrievers: Retrievers, query: Appearance, scope: Scope, ridges: Ridges, turn: int) -> None:
+    def __init__(self, retrievers: Retrievers, query: Appearance, scope: Scope, trail: Trail) -> None:
         self.timeline = timeline = retrievers.timeline
-        self._light, self._lights, self._crests = query.light, retrievers.lights, ridges.crests.aged(query.step)
+        self._query, self._lights, step = query, retrievers.lights, query.step
         self.similarities = retrievers.words.similarities(query.bag, len(timeline.keys))
         self.latest = timeline.slots(scope.latest)
-        level, spread = _chance(timeline, self.similarities, len(self.latest) or 1)
+        level, spread = chance_level(timeline, self.similarities, len(self.latest) or 1)
+        notable = STANDS_OUT * spread
         self.recent = [
-            slope(timeline.links, timeline.path, self.similarities, slot, level + _STANDS_OUT * spread)
-            for slot in self.latest
+            slope(timeline.links, timeline.path, self.similarities, slot, level + notable) for slot in self.latest
         ]
         is_available = self._availability(scope)
-        available = np.flatnonzero(is_available).astype(np.int32)
-
-        usual, blocks = ridges.blocks(np.clip(self.similarities - level, -spread, _STANDS_OUT * spread), query.step)
-        words = np.maximum(self.similarities - np.maximum(usual, 0), 0) * is_available
-        words[timeline.path[: len(words), ORIGIN] > 0] *= _LATER_VISIT
-        by_words = strongest(words, _SHORTLIST)
-        self._tokens = searches = {
-            kind: TokenSearch(retrievers.tokens[kind], signs, query.earlier[kind], available, turn)
+        words, usual, available = unusual(
+            self.similarities, trail.usual, is_available, timeline.path, level, spread, step
+        )
+        by_words = strongest(words, _BY_CHANCE)
+        self._tokens = {
+            kind: TokenSearch(retrievers.tokens[kind], signs, query.earlier[kind], available, trail.turn)
             for kind, signs in query.signs.items()
         }
-        own = [by_words, ridges.onward(timeline, query.step), *(each.best(_SHORTLIST) for each in searches.values())]
-        own_slots = np.unique(np.concatenate(own))
-        own_slots = own_slots[(own_slots != NONE) & is_available[own_slots]]
+        shortlists = [
+            by_words[:_SHORTLIST],
+            trail.by_words.onward(timeline, step),
+            trail.by_tokens.onward(timeline, step),
+        ]
+        own = _distinct(
+            np.concatenate(shortlists + [each.best(_SHORTLIST) for each in self._tokens.values()]), is_available
+        )
         # A caller's views come last, and take no part in the ridges, so that wrong ones displace nothing.
         given = timeline.slots(scope.proposed)
         if query.descriptor is not None:
-            given += strongest(
-                retrievers.descriptors.similarities(query.descriptor, len(words)) * is_available, 2
-            ).tolist()
-        given = [slot for slot in dict.fromkeys(given) if is_available[slot]]
-        self._slots = slots = np.concatenate([own_slots, np.array(given, np.int32)])
-        self._own = len(own_slots)
-        self._extents = extents_of(
-            timeline.positions(slots),
-            timeline.links,
-            timeline.path,
-            slots,
-            self.similarities - np.float32(level),
-            _STANDS_OUT * spread,
-        )
-        heights = np.fmax.reduce(
-            [np.full(len(slots), np.nan, np.float32), *(each.heights(slots) for each in searches.values())]
-        )
+            alike = retrievers.descriptors.similarities(query.descriptor, len(words)) * is_available
+            given += strongest(alike, 2).tolist()
+        slots = np.concatenate([own, _distinct(np.array(given, np.int32), is_available)]) if given else own
+        self._slots, self._own = slots, len(own)
+        self._extents = extents_of(timeline.links, timeline.path, slots, self.similarities, level, notable)
+        self._lags = lags_of(timeline.path, slots, np.array(self.latest, np.int32))
+        self._kinds, self._evidence = self._best_tokens()
 
-        chance = max(level + _STANDS_OUT * spread, words.item(by_words[-1]) if len(by_words) == _SHORTLIST else 0, 1e-6)
-        self._words = np.log(words[slots] / np.float32(chance) + np.float32(0.1))
-        self._gains = gains = np.clip(2 * self._words, *_GAINS) + np.clip(
-            np.nan_to_num(heights - CHANCE_HEIGHT), *_GAINS
+        chance = max(level + notable, words.item(by_words[-1]) if len(by_words) == _BY_CHANCE else 0, 1e-6)
+        self._heights, self._word_leads, self._token_leads, word_gains, token_gains = gains_of(
+            words[slots], chance, self._evidence, self._extents, self._lags, len(own)
         )
-        self.ridges, self._promise = ridges._replace(usual=blocks, crests=self._crests).extended(
-            timeline, own_slots, gains[: self._own], query.step
-        )
-        self._word_lead, self._token_lead = (self._lead(values) for values in (self._words, heights))
+        word_ridges, word_sums = trail.by_words.extended(timeline, own, word_gains, step, MOST_PROMISE)
+        token_ridges, token_sums = trail.by_tokens.extended(timeline, own, token_gains, step, math.inf)
+        self._promise = promise_of(word_sums, token_sums, token_gains, self._evidence)
+        self._gains, self._token_gains, self._token_sums = word_gains + token_gains, token_gains, token_sums
+        self.trail = Trail(word_ridges, token_ridges, usual, trail.usual_rival, trail.turn + 1)
+
+    def _best_tokens(self) -> tuple[list[TokenKind], np.ndarray]:
+        """For each candidate, the kind of token that speaks most for it, and that kind's row of evidence."""
+        kinds, best = [STRUCTURE] * len(self._slots), None
+        for kind, search in self._tokens.items():
+            table = search.table(self.timeline, self._slots)
+            if best is None:
+                kinds, best = [kind] * len(table), table
+            else:
+                for row in np.flatnonzero(np.isnan(best[:, HEIGHT]) | (table[:, HEIGHT] > best[:, HEIGHT])):
+                    kinds[row], best[row] = kind, table[row]
+        return kinds, np.full((len(kinds), ALONG_PATH + 1), np.nan, np.float32) if best is None else best
 
     def _availability(self, scope: Scope) -> np.ndarray:
         timeline = self.timeline
@@ -130,30 +151,30 @@ class Search:
         is_available[timeline.vacant + timeline.slots(scope.excluded)] = False
         return is_available
 
-    def _lead(self, values: np.ndarray) -> np.ndarray:
-        rivals = values.copy()
-        rivals[self._own :] = np.nan
-        return values - best_elsewhere(rivals, self._extents)
-
-    def ranked(self) -> Iterator[tuple[int, Extent, float]]:
-        """Indices for `proposal`, with extent and similarity: by turns the best on a ridge, and by this frame's words.
+    def ranked(self) -> Iterator[tuple[int, Extent, float, float]]:
+        """Indices for `proposal`, with extent, similarity and promise: by turns the best on a ridge, and by words.
 
         Where the retrievers see nothing on a strong ridge, its next views come first, since any may be the match.
         """
-        on_ridges, by_words = np.argsort(-self._promise).tolist(), np.argsort(-self._words[: self._own]).tolist()
-        unseen = [index for index in on_ridges[1:GAP] if self._promise[index] > _GAINS[1] > self._gains[index]]
+        promise = self._promise.tolist()
+        on_ridges, by_words = (-self._promise).argsort().tolist(), (-self._heights[: self._own]).argsort().tolist()
+        unseen = [index for index in on_ridges[1:GAP] if promise[index] > MOST_GAIN > self._gains.item(index)]
         for index in dict.fromkeys(chain(on_ridges[:1], unseen, *zip(on_ridges, by_words, strict=True))):
-            yield index, tuple(self._extents[index].tolist()), self.similarities.item(self._slots.item(index))
+            similarity = self.similarities.item(self._slots.item(index))
+            yield index, tuple(self._extents[index].tolist()), similarity, promise[index]
 
     def given(self) -> Iterator[Proposal]:
         """The caller's candidates, and the best by the caller's descriptor. Words say nothing for or against them."""
         for index in range(self._own, len(self._slots)):
             yield self.proposal(index)._replace(word_height=np.nan, word_lead=np.nan)
 
-    def note(self, proposal: Proposal, gain: float) -> None:
-        """Carry a verified view to the next frame, with the `gain` that its features have earned its ridge."""
-        raised = self.ridges.raised(self.timeline.slot_of[proposal.key], gain * self._crests.step)
-        self.ridges = raised._replace(crests=raised.crests.including(proposal.extent, proposal.ridge))
+    def note(self, gains: Mapping[int, float], rival: float) -> None:
+        """Leave to the next frame what some keys' features have earned their ridges, and the best match's rival."""
+        trail, step, rival = self.trail, self._query.step, 0.0 if math.isnan(rival) else rival
+        ridges = trail.by_words.raised(self.timeline.slots(gains), [step * each for each in gains.values()])
+        if not math.isnan(usual := trail.usual_rival):  # A geometric mean, so that one twin does not set it.
+            rival = (usual + 1) * ((rival + 1) / (usual + 1)) ** (1 - DECAY ** (2 * step)) - 1
+        self.trail = trail._replace(by_words=ridges, usual_rival=rival)
 
     def correlation_outside(self, key: int, cells: np.ndarray) -> float:
         """The structure tokens' correlation in the part of the query that is not marked."""
@@ -161,21 +182,32 @@ class Search:
         return np.nan if search is None else search.correlation_outside(self.timeline.slot_of[key], cells)
 
     def proposal(self, index: int) -> Proposal:
-        slot, extent = self._slots.item(index), tuple(self._extents[index].tolist())
-        found = [each for search in self._tokens.values() if (each := search.evidence(self.timeline, slot)).kind]
-        tokens = max(found, key=lambda each: each.height, default=TokenEvidence())
-        similarity, height = self.similarities.item(slot), self._words.item(index)
-        ridge, change = self._crests.sum_at(extent, tokens), light_change(self._light, self._lights[slot])
-        leads = self._word_lead.item(index), self._token_lead.item(index)
-        return Proposal(self.timeline.keys[slot], extent, similarity, height, leads[0], leads[1], tokens, ridge, change)
+        slot, tokens, gain, ridge = self._slots.item(index), TokenEvidence(), math.nan, math.nan
+        if not math.isnan((row := self._evidence[index].tolist())[HEIGHT]):
+            tokens, gain = TokenEvidence(self._kinds[index], *row), self._token_gains.item(index)
+            ridge = self._token_sums.item(index) if index < self._own else gain
+        return Proposal(
+            self.timeline.keys[slot],
+            tuple(self._extents[index].tolist()),
+            self.similarities.item(slot),
+            self._heights.item(index),
+            self._word_leads.item(index),
+            self._token_leads.item(index),
+            gain,
+            ridge,
+            tokens,
+            light_change(self._query.light, self._lights[slot]),
+            self._lags.item(index),
+        )
 
 
-def _chance(timeline: Timeline, similarities: np.ndarray, cameras: int) -> tuple[float, float]:
-    """The level and spread of unrelated views. In a large map, the query's whole site stands above the rest."""
-    stride = len(similarities) // (_SAMPLES * cameras) * cameras + 1  # A rig's views alternate, so meet each in turn.
-    everywhere = np.arange(0, len(similarities), stride)
-    levels = [background(similarities[everywhere[timeline.links[everywhere, BLANK] == 0]])]
-    around = along(timeline.links, timeline.path, np.array([similarities.argmax()], np.int32), _SURROUNDINGS)[0]
-    if len(around := around[around != NONE]) > _SHORTLIST / 2 and len(similarities) > 2 * _SAMPLES:
-        levels.append(background(similarities[around]))
-    return (0.0, 0.0) if np.isnan(levels[0][0]) else max(levels, key=sum)
+@brief_kernel
+def _distinct(slots: np.ndarray, is_available: np.ndarray) -> np.ndarray:
+    found, count = np.empty(len(slots), np.int32), 0
+    for slot in slots:
+        is_new = slot != NONE and is_available[slot]
+        for other in found[:count]:
+            is_new &= other != slot
+        found[count] = slot
+        count += is_new
+    return found[:count]

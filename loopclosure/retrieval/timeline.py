@@ -16,6 +16,7 @@ PREVIOUS, NEXT, BLANK = range(3)
 POSITION, ORIGIN, STEP = range(3)
 NONE = -1
 LEAST_REACH = 5.0  # Views over which a place reaches, even where words see nothing.
+LARGE_MAP = 256  # Views from which a map may hold several sites, each with its own level of chance.
 GAP = 3  # This many dissimilar views end a place; one or two may be a passer-by or a jolt.
 
 
@@ -56,10 +57,6 @@ class Timeline:
         """The slots of those keys that are still stored."""
         return [self.slot_of[key] for key in keys if key in self.slot_of]
 
-    def positions(self, slots: np.ndarray) -> np.ndarray:
-        """float64[n, 2]: each slot's own position, and that of the first visit to its place."""
-        return _positions(self.links, self.path, slots)
-
     def previous_key(self, key: int) -> int | None:
         previous = self.links.item(self.slot_of[key], PREVIOUS)
         return None if previous == NONE else self.keys[previous]
@@ -67,7 +64,7 @@ class Timeline:
     def join(self, key: int, earlier_key: int) -> None:
         """Visits that a loop joins are one place, and no rivals of each other."""
         if key in self.slot_of and earlier_key in self.slot_of:
-            self.path[self.slot_of[key], ORIGIN] = self.positions(np.array([self.slot_of[earlier_key]], np.int32))[0, 1]
+            self.path[self.slot_of[key], ORIGIN] = origin_of(self.links, self.path, self.slot_of[earlier_key])
 
     def remove(self, key: int) -> int:
         slot = self.slot_of.pop(key)
@@ -83,18 +80,28 @@ class Timeline:
 
 
 @brief_kernel
-def _positions(links: np.ndarray, path: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """A view without a loop shares the origin of a close neighbour that has one."""
-    found = np.empty((len(slots), 2))
+def origin_of(links: np.ndarray, path: np.ndarray, slot: int) -> float:
+    """The position of the first visit to a view's place. One without a loop shares that of a close neighbour."""
+    origin, before, after = path[slot, ORIGIN], slot, slot
+    for _ in range(GAP):
+        if origin != origin and (before := before if links[before, PREVIOUS] < 0 else links[before, PREVIOUS]) >= 0:
+            origin = path[before, ORIGIN]
+        if origin != origin and (after := after if links[after, NEXT] < 0 else links[after, NEXT]) >= 0:
+            origin = path[after, ORIGIN]
+    return origin if origin == origin else path[slot, POSITION]
+
+
+@brief_kernel
+def lags_of(path: np.ndarray, slots: np.ndarray, latest: np.ndarray) -> np.ndarray:
+    """The views from each slot to whichever of the `latest` is on its path; NaN if none is."""
+    lags = np.empty(len(slots))
     for index, slot in enumerate(slots):
-        origin, before, after = path[slot, ORIGIN], slot, slot
-        for _ in range(GAP):
-            if origin != origin and (before := before if links[before, PREVIOUS] < 0 else links[before, PREVIOUS]) >= 0:
-                origin = path[before, ORIGIN]
-            if origin != origin and (after := after if links[after, NEXT] < 0 else links[after, NEXT]) >= 0:
-                origin = path[after, ORIGIN]
-        found[index, 0], found[index, 1] = path[slot, POSITION], origin if origin == origin else path[slot, POSITION]
-    return found
+        lags[index] = np.nan
+        for end in latest:
+            lag = path[end, POSITION] - path[slot, POSITION]
+            if 0 <= lag < MAX_SLOTS:
+                lags[index] = lag
+    return lags
 
 
 @brief_kernel

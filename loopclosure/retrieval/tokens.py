@@ -102,9 +102,12 @@ class TokenIndex:
         """The first pass. It is about twenty times cheaper than `exactly`."""
         return _rough(query.sketch, self._sketches, self._has_tokens, slots)
 
-    def exactly(self, query: ShiftedSigns, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The correlations, and each best shift (x, y) from query to stored view. Slots may be NONE."""
-        return _exact(query.quadrants, self._quadrants, self._has_tokens, slots)
+    def exactly(self, query: ShiftedSigns, slots: np.ndarray) -> np.ndarray:
+        """Rows of the correlation, its worst quadrant's, and the shift (x, y) from the query, in shares of the image.
+
+        Slots may be NONE.
+        """
+        return _exact(query.quadrants, self._quadrants, self._has_tokens, slots, query.signs.kind.grid)
 
 
 @brief_kernel
@@ -172,8 +175,8 @@ def _rough(query: np.ndarray, sketches: np.ndarray, has_tokens: np.ndarray, slot
 
 @kernel
 def _exact(
-    query: np.ndarray, quadrants: np.ndarray, has_tokens: np.ndarray, slots: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    query: np.ndarray, quadrants: np.ndarray, has_tokens: np.ndarray, slots: np.ndarray, grid: tuple[int, int]
+) -> np.ndarray:
     size = quadrants.shape[1] // 4
     parts = np.full((len(slots), 4, _ROWS + 2, _COLUMNS + 2), -1, np.float32)
     for shift in range(len(query)):
@@ -183,17 +186,19 @@ def _exact(
             for index, slot in enumerate(slots):
                 differing = _differing(words, mask, quadrants[slot, quadrant * size : (quadrant + 1) * size])
                 parts[index, quadrant, 1 + shift // _COLUMNS, 1 + shift % _COLUMNS] = (half - differing) * gain
-    found, shifts = np.full(len(slots), np.nan, np.float32), np.zeros((len(slots), 2), np.int32)
+    found = np.full((len(slots), 4), np.nan, np.float32)
     for index, slot in enumerate(slots):
         best = np.float32(-1)
         for y in range(_ROWS * (slot >= 0 and has_tokens[slot])):
             for x in range(_COLUMNS):
-                total = np.float32(0)
+                total, weakest = np.float32(0), np.float32(1)
                 for quadrant in range(4):
                     part, near = parts[index, quadrant], np.float32(-1)
                     for row in range(y, y + 3):
                         near = max(max(near, part[row, x]), max(part[row, x + 1], part[row, x + 2]))
-                    total += max(part[y + 1, x + 1], np.float32(_BENDING) * near)
+                    near = max(part[y + 1, x + 1], np.float32(_BENDING) * near)
+                    total, weakest = total + near, min(weakest, near)
                 if total > best:
-                    best, found[index], shifts[index, 0], shifts[index, 1] = total, total / 4, x - ACROSS, y - UP
-    return found, shifts
+                    best, found[index, 0], found[index, 1] = total, total / 4, weakest
+                    found[index, 2], found[index, 3] = (x - ACROSS) / grid[1], (y - UP) / grid[0]
+    return found

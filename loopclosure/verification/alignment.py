@@ -3,7 +3,8 @@
 import numpy as np
 
 from loopclosure.features.hamming import INDEX_BITS, NOTHING, distance_between
-from loopclosure.jit import kernel
+from loopclosure.features.ordering import counting_order
+from loopclosure.jit import inline, int64, kernel
 from loopclosure.verification.epipolar import epipolar_inliers
 from loopclosure.verification.match import Match
 from loopclosure.verification.matching import MAX_DISTANCE, one_to_one
@@ -13,6 +14,7 @@ from loopclosure.verification.view import IndexedFeatures, X, Y
 ENOUGH_INLIERS = 30  # With these, features confirm a loop by themselves.
 _WINDOW = 60.0  # Working pixels: about two tokens, for parallax.
 _RATIO = 0.85  # In so small a window, chance matches would vouch for each other without a ratio test.
+_BAND, _BANDS = 8.0, 256  # Upright strips of the image, of which only those in the window are searched.
 
 
 def aligned(query: IndexedFeatures, stored: IndexedFeatures, match: Match) -> Match:
@@ -20,7 +22,7 @@ def aligned(query: IndexedFeatures, stored: IndexedFeatures, match: Match) -> Ma
     tokens = match.proposal.tokens
     if len(match.pairs) >= ENOUGH_INLIERS or tokens.kind is None or not tokens.height > len(match.pairs) / 10:
         return match
-    pairs = guided_pairs(query, stored, tokens.shift)
+    pairs = guided_pairs(query, stored, (tokens.shift_x, tokens.shift_y))
     agreement = match.agreement._replace(pairs=max(pairs, match.pairs, key=len))
     return match._replace(agreement=agreement, confirmed_by=tokens.kind.name)
 
@@ -31,7 +33,12 @@ def guided_pairs(query: IndexedFeatures, stored: IndexedFeatures, shift: tuple[f
     expected = (query.geometry[[X, Y]] * stretch[:, None] + np.multiply(shift, stored.size)[:, None]).astype(np.float32)
     found = _nearest_two_nearby(query.codes, expected, stored.codes, stored.geometry, _WINDOW)
     pairs = one_to_one(np.arange(len(query), dtype=np.int32), found, len(stored), MAX_DISTANCE, _RATIO)
-    return epipolar_inliers(supported(pairs, query.geometry, stored.geometry, 0.0), query.geometry, stored.geometry)
+    return epipolar_inliers(supported(pairs, query.geometry, stored.geometry, 0.0), query.geometry, stored.geometry)[0]
+
+
+@inline
+def _band(x: float) -> int:
+    return int(min(max(x / _BAND, 0), _BANDS - 1))
 
 
 @kernel
@@ -40,12 +47,18 @@ def _nearest_two_nearby(
 ) -> np.ndarray:
     """Packed as `nearest_two` packs them."""
     found, near = np.full((len(codes), 2), NOTHING, np.uint32), np.empty(len(others) + 1, np.uint32)
-    xs, ys, reach = geometry[X], geometry[Y], np.float32(window * window)
+    bands, columns = np.empty(len(others), np.int32), np.empty((2, len(others)), np.float32)
+    for j in range(len(others)):
+        bands[j] = _band(geometry[X, j])
+    order, starts = counting_order(bands, int64(_BANDS))
+    xs, ys, reach = columns[0], columns[1], np.float32(window * window)
+    for rank, j in enumerate(order):
+        xs[rank], ys[rank] = geometry[X, j], geometry[Y, j]
     for i in range(len(codes)):
-        count = 0
-        for j in range(len(xs)):
-            near[np.uint32(count)] = j
-            count += (xs[j] - expected[X, i]) ** 2 + (ys[j] - expected[Y, i]) ** 2 < reach
+        x, y, count = expected[X, i], expected[Y, i], 0
+        for rank in range(np.uint32(starts[_band(x - window)]), np.uint32(starts[_band(x + window) + 1])):
+            near[np.uint32(count)] = order[rank]
+            count += (xs[rank] - x) * (xs[rank] - x) + (ys[rank] - y) * (ys[rank] - y) < reach
         for j in near[:count]:
             packed = np.uint32(distance_between(codes[i], others[j]) << INDEX_BITS | j)
             found[i, 0], found[i, 1] = min(found[i, 0], packed), min(found[i, 1], max(found[i, 0], packed))

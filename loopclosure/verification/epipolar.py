@@ -8,6 +8,7 @@ from loopclosure.verification.linear_fit import conditioned, null_vector
 SAMPLE = 8
 _ROUNDS = (8, 64)
 _MISS_CHANCE = 0.01
+_TIGHT = 0.25  # Of the tolerance.
 
 
 @inline
@@ -26,28 +27,32 @@ def _drop_to_rank_two(m: np.ndarray) -> None:
 
 
 @float_kernel
-def _agreeing(matrix: np.ndarray, table: np.ndarray, agrees: np.ndarray) -> int:
-    """Mark and count the matches within their tolerance, by Sampson distance."""
+def _agreeing(matrix: np.ndarray, table: np.ndarray, agrees: np.ndarray) -> tuple[int, int]:
+    """Mark and count the matches within their tolerance, by Sampson distance, and count those well within it."""
     a, b, c, d = np.float32(matrix[0]), np.float32(matrix[1]), np.float32(matrix[2]), np.float32(matrix[3])
     e, f, g, h = np.float32(matrix[4]), np.float32(matrix[5]), np.float32(matrix[6]), np.float32(matrix[7])
     k = np.float32(matrix[8])
     xs, ys, us, vs, tolerances = table[0], table[1], table[2], table[3], table[4]
-    total = 0
+    total = tight = 0
     for i in range(len(xs)):
         x, y, u, v = xs[i], ys[i], us[i], vs[i]
         p, q, r, s = a * x + b * y + c, d * x + e * y + f, a * u + d * v + g, b * u + e * v + h
         error = u * p + v * q + g * x + h * y + k
-        agrees[i] = error * error < tolerances[i] * (p * p + q * q + r * r + s * s)
-        total += agrees[i]
-    return total
+        limit = tolerances[i] * (p * p + q * q + r * r + s * s)
+        agrees[i] = error * error < limit
+        total, tight = total + agrees[i], tight + (error * error < np.float32(_TIGHT**2) * limit)
+    return total, tight
 
 
 @float_kernel
-def epipolar_inliers(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The pairs that one camera motion explains. Sampling is seeded, so the same input gives the same output."""
+def epipolar_inliers(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, float]:
+    """The pairs that one camera motion explains, and their tightness: the share of them that it explains closely.
+
+    Sampling is seeded, so the same input gives the same output.
+    """
     count = len(pairs)
     if count < SAMPLE:
-        return pairs[:0]
+        return pairs[:0], 0.0
     table, rows = np.empty((5, count), np.float32), np.empty((count, 9))
     for i in range(count):
         x, y, u, v, tolerance = conditioned(pairs[i], first, second)
@@ -57,7 +62,7 @@ def epipolar_inliers(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -
             rows[i, j] = value
     normal, matrix, agrees = np.empty((9, 9)), np.empty(9), np.empty(count, np.int32)
     shuffled, members = np.arange(count, dtype=np.int32), np.empty(count + 1, np.int32)
-    state, most, improved = 1, 0, False
+    state, most, tightest, improved = 1, 0, 0, False
     for attempt in range(_ROUNDS[1]):
         if not improved:
             if attempt >= _ROUNDS[0] and (1 - (most / count) ** SAMPLE) ** attempt < _MISS_CHANCE:
@@ -69,7 +74,8 @@ def epipolar_inliers(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -
         # A better sample is followed by a fit to all its inliers.
         null_vector(rows, members[:most] if improved else shuffled[:SAMPLE], normal, matrix)
         _drop_to_rank_two(matrix)
-        improved = _agreeing(matrix, table, agrees) > max(most, SAMPLE - 1)
+        agreeing, tight = _agreeing(matrix, table, agrees)
+        improved, tightest = agreeing > max(most, SAMPLE - 1), max(tightest, tight)
         if improved:
             most = 0
             for i in range(count):
@@ -78,4 +84,4 @@ def epipolar_inliers(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -
     inliers = np.empty((most, 2), np.int32)
     for i in range(most):
         inliers[i, 0], inliers[i, 1] = pairs[members[i], 0], pairs[members[i], 1]
-    return inliers
+    return inliers, max(tightest - SAMPLE, 0) / max(most - SAMPLE, SAMPLE)  # Any sample fits its own matrix.

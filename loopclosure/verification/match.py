@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +17,12 @@ class Match(NamedTuple):
 
     proposal, agreement: what retrieval and verification found.
     spread: the share of the two images that has features.
-    rival: the best score of another place. rest: the tokens' correlation away from the inliers.
+    rival: the best score of a place far from this one. usual_rival: what such rivals have lately scored.
+    area: the share of the query that lies round the inliers. rest: the tokens' correlation away from them.
     is_recent: the camera has not left the stored view.
+    measurements: what the decision model has read of all that.
     ratio: the log-likelihood ratio that the pair is one place. evidence: the sum of those along its revisit.
+    support: the like, given that a revisit leads to it.
     twins: other places that fit the same features about as well.
     """
 
@@ -28,9 +32,13 @@ class Match(NamedTuple):
     spread: float
     travelling: float = 0.0
     rival: float = np.nan
+    usual_rival: float = np.nan
+    area: float = np.nan
     rest: float = np.nan
     is_recent: bool = False
+    measurements: Sequence[float] = ()
     ratio: float = 0.0
+    support: float = 0.0
     evidence: float = 0.0
     probability: float = 0.0
     twins: tuple[Match, ...] = ()

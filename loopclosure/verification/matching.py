@@ -10,7 +10,7 @@ from loopclosure.verification.view import ANGLE, IndexedFeatures, X, Y, is_still
 
 MAX_DISTANCE = 80  # Bits of 256. True matches by night reach that, and the best of chance ones starts there.
 _BINS = 72
-_ANGLE_TOLERANCE = 25.0  # Degrees within which the angle of a feature repeats.
+ANGLE_TOLERANCE = 25.0  # Degrees within which the angle of a feature repeats.
 _ROLL_SAMPLES = 128  # Fewer miss the roll of views that barely overlap.
 
 
@@ -103,16 +103,18 @@ def match_along_roll(
 
 
 def consistent_matches(
-    query: IndexedFeatures, stored: IndexedFeatures, roll: float | None = None, max_distance: int = MAX_DISTANCE
+    query: IndexedFeatures,
+    stored: IndexedFeatures,
+    roll: float | None = None,
+    max_distance: int = MAX_DISTANCE,
+    tolerance: float = ANGLE_TOLERANCE,
 ) -> np.ndarray:
-    """Matches that turn by one roll and move as their neighbours do. A known `roll` narrows the search."""
+    """Matches that turn by one roll and move as their neighbours do. The `roll` is found if not given."""
     views = query.codes, query.geometry, stored.codes, stored.geometry
     if query.features.angles is None or stored.features.angles is None:
         roll, tolerance = 0.0, 180.0
     elif roll is None:
-        roll, tolerance = common_roll(*views), _ANGLE_TOLERANCE
-    else:
-        tolerance = _ANGLE_TOLERANCE / 2
+        roll = common_roll(*views)
     return supported(match_along_roll(*views, roll, tolerance, max_distance), query.geometry, stored.geometry, roll)
 
 

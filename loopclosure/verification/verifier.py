@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from loopclosure.retrieval.extents import Extent, is_one_place
+from loopclosure.retrieval.extents import Extent, apart, is_one_place
 from loopclosure.retrieval.search import Proposal, Search
 from loopclosure.retrieval.timeline import BLANK, GAP, STEP, walk
 from loopclosure.verification.comparison import Agreement, PairMatcher, measure
@@ -19,6 +19,9 @@ TELLING_SCORE = 10.0  # Unrelated views seldom score more. Below it, nothing is 
 _SURE = 30.0  # A score that leaves no need to try another view of its place.
 _FOLLOWING = 4.0  # What a ridge gains for each factor of e in inliers, which outweigh a retriever's guess.
 _CLEARLY_MORE = 1.25  # Times the word similarity. Such a view mostly has more inliers, and so a better pose.
+_PROMISING = 0.5  # A view that has less promise seldom has inliers.
+_FAR = 10.0  # Views from a match at which another no longer shares its sights, and is a rival.
+_UPRIGHT = 4.0  # Tokens agree by this height only if neither view is rolled against the other.
 _MOST_TRIED = 48  # Proposals that are looked through for other places.
 _LEFT = 0.25  # The camera has left a view if one between them scores under this share of it.
 _LOOKED_BACK = 256  # Keyframes in which to look for that one.
@@ -42,42 +45,41 @@ class Verifier:
         """The most promising views of `places` places, and of more while they are twins; then the caller's."""
         matches: list[Match] = []
         found, best, has_twin = 0, 0.0, False
-        for rank, (index, extent, similarity) in enumerate(islice(search.ranked(), _MOST_TRIED)):
+        for rank, (index, extent, similarity, promise) in enumerate(islice(search.ranked(), _MOST_TRIED)):
             if found >= places and not has_twin and rank > GAP:
                 break
-            near = [match for match in matches if _shares_place(extent, match)]
-            if (
-                _is_worth_trying(near, similarity, may_climb=rank < GAP and best < _SURE)
-                if near
-                else found < places or has_twin
-            ):
+            near, is_promising = [match for match in matches if _shares_place(extent, match)], promise > _PROMISING
+            if near:
+                is_tried = _is_worth_trying(near, similarity, may_climb=rank < GAP and best < _SURE) and is_promising
+            elif found == places - 1 and not (best or is_promising):
+                found, is_tried = places, False  # The last place is only a rival, and a hopeless match needs none.
+            else:
+                is_tried = found < places or has_twin
+            if is_tried:
                 matches.append(match := self._examined(search.proposal(index), search))
                 if not match.is_recent:
                     found, best = found + (not near), max(best, match.agreement.score)
                     has_twin = match.agreement.score > max(TWIN_SHARE * best, TELLING_SCORE)
-        for match in matches:
-            gain = -1.0 if match.is_recent else _FOLLOWING * math.log(max(match.agreement.strength, SAMPLE) / 10)
-            search.note(match.proposal, gain)
-        given = [
-            self._examined(proposal, search)
-            for proposal in search.given()
-            if proposal.key not in {match.match_key for match in matches}
-        ]
-        return [match._replace(rival=_rival(match, matches)) for match in matches + given]
+        usual_rival, tried = search.trail.usual_rival, {match.match_key for match in matches}
+        given = [self._examined(proposal, search) for proposal in search.given() if proposal.key not in tried]
+        rivalled = [each._replace(rival=_rival(each, matches), usual_rival=usual_rival) for each in matches + given]
+        strongest = max((each for each in rivalled[: len(matches)] if not each.is_recent), key=_score, default=None)
+        search.note({match.match_key: _earned(match) for match in matches}, strongest.rival if strongest else math.nan)
+        return rivalled
 
     def match(self, proposal: Proposal) -> Match:
         spread = (self._query.spread + self._load(proposal.key).spread) / 2
         return Match(
             self._key,
             proposal,
-            self._agreement(proposal.key),
+            self._agreement(proposal.key, 0.0 if proposal.tokens.height > _UPRIGHT else None),
             spread,
             0.0 if self._travelling is None else self._travelling.mean(),
         )
 
-    def _agreement(self, key: int) -> Agreement:
+    def _agreement(self, key: int, roll: float | None = None) -> Agreement:
         if key not in self._measured:
-            self._measured[key] = measure(self._query, self._load(key), self._travelling, self._matcher)
+            self._measured[key] = measure(self._query, self._load(key), self._travelling, self._matcher, roll)
         return self._measured[key]
 
     def _examined(self, proposal: Proposal, search: Search) -> Match:
@@ -86,8 +88,10 @@ class Verifier:
             return match._replace(is_recent=True)  # A covered lens again, with the same caption or body.
         if match.agreement.score < TELLING_SCORE / 2:
             return match
+        cells = self._query.around(match.pairs[:, 0])
         return match._replace(
-            rest=search.correlation_outside(match.match_key, self._query.around(match.pairs[:, 0])),
+            area=np.count_nonzero(cells) / cells.size,
+            rest=search.correlation_outside(match.match_key, cells),
             is_recent=not self._has_left(match, search),
         )
 
@@ -119,7 +123,16 @@ class Verifier:
             return False
         if peaks[start] < _LEFT**2 * match.proposal.similarity:
             return True
-        return self._agreement(timeline.keys[valley]).score < min(_LEFT * match.agreement.score, 2 * TELLING_SCORE)
+        elsewhere = np.fmax(_LEFT * match.agreement.score, 3 * search.trail.usual_rival)  # Look-alikes score too.
+        return bool(self._agreement(timeline.keys[valley]).score < min(elsewhere, 2 * TELLING_SCORE))
+
+
+def _score(match: Match) -> float:
+    return match.agreement.score
+
+
+def _earned(match: Match) -> float:
+    return -1.0 if match.is_recent else _FOLLOWING * math.log(max(match.agreement.strength, SAMPLE) / 10)
 
 
 def _shares_place(extent: Extent, match: Match) -> bool:
@@ -143,7 +156,11 @@ def is_elsewhere(first: Proposal, second: Proposal) -> bool:
     return not is_one_place(first.extent, second.extent)
 
 
+def is_far(first: Proposal, second: Proposal) -> bool:
+    return apart(first.extent, second.extent) > _FAR and is_elsewhere(first, second)
+
+
 def _rival(match: Match, others: list[Match]) -> float:
-    """The best score of another place, which is what a look-alike scores here."""
-    rivals = (other for other in others if not other.is_recent and is_elsewhere(other.proposal, match.proposal))
-    return max((other.agreement.score for other in rivals), default=math.nan)
+    """The best score of a far place, which is what a look-alike scores here."""
+    rivals = (other for other in others if not other.is_recent and is_far(other.proposal, match.proposal))
+    return max(map(_score, rivals), default=math.nan)

@@ -5,16 +5,18 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from loopclosure.decision.filter import NEEDED, LoopFilter
+from loopclosure.decision.bounds import bounded
+from loopclosure.decision.filter import LoopFilter
 from loopclosure.decision.model import MEASUREMENTS, UNITS, DecisionModel
+from loopclosure.decision.revisit import NEEDED
 from loopclosure.errors import ModelError
-from loopclosure.retrieval.crests import TokenEvidence
 from loopclosure.retrieval.search import Proposal
+from loopclosure.retrieval.token_search import TokenEvidence
 from loopclosure.verification.comparison import Agreement
 from loopclosure.verification.match import Match
 
 REST = [each.name for each in MEASUREMENTS].index("structure elsewhere")
-GIVEN = SimpleNamespace(ratio=lambda values: values[REST], probability=lambda *_: 0.5)
+GIVEN = SimpleNamespace(ratios=lambda values: (values[REST],) * 2, probability=lambda *_: 0.5)
 WEAK, STRONG = NEEDED / 3.5, NEEDED + 1
 
 
@@ -68,9 +70,33 @@ def test_a_gap_is_bridged_and_a_revisit_that_has_ended_lapses():
 
 def test_a_poor_match_is_a_loop_only_between_good_ones():
     def run(poor):
-        return frames_of(released([[(0, STRONG)], [(poor, -0.5)], [(2, STRONG)], [(3, -0.5)], [], [], []]))
+        return frames_of(released([[(0, STRONG)], [(poor, -1.5)], [(2, STRONG)], [(3, -1.5)], [], [], []]))
 
-    assert (run(1), run(-1)) == ([0, 1, 2], [0, 2])
+    assert (run(1), run(-2)) == ([0, 1, 2], [0, 2])
+
+
+def test_a_revisit_reaches_back_and_on_over_matches_that_could_not_start_it():
+    def run(middle):
+        return frames_of(released([[(i, middle if i == 8 else 0.4)] for i in range(16)]))
+
+    assert run(0.4) == []
+    assert run(STRONG) == list(range(2, 16))
+
+
+def test_what_was_held_long_ago_is_not_confirmed_by_a_later_revisit():
+    frames = [[(i, WEAK)] for i in range(3)] + [[(3, -1.5)]] * 15 + [[(3, STRONG)]]
+    assert frames_of(released(frames)) == [18]
+
+
+@pytest.mark.parametrize(("light_change", "found"), [(0.03, 0), (np.nan, 0), (0.5, 11)])
+def test_tokens_alone_prove_a_revisit_only_in_other_light(light_change, found):
+    test, revisits, loops = LoopFilter(GIVEN, 1.0), (), []
+    for frame in range(12):
+        figures = {"token_gain": 2.0, "ridge": 2.0 * frame + 2, "light_change": light_change}
+        proposal = Proposal(frame, (frame, frame, 5.0, 5.0), tokens=TokenEvidence(height=4.0), **figures)
+        decision = test.step(revisits, [Match(frame, proposal, Agreement(0, np.empty((0, 2))), 0.5, rest=-1.0)], 1.0)
+        revisits, loops = decision.revisits, loops + decision.released
+    assert len(loops) == found
 
 
 def test_an_equal_place_is_a_twin_unless_the_way_there_rules_it_out():
@@ -80,15 +106,27 @@ def test_an_equal_place_is_a_twin_unless_the_way_there_rules_it_out():
     assert (last.match_key, last.twins) == (6, ())
 
 
+def test_bounds_overrule_the_model_where_the_inliers_leave_no_doubt():
+    def ratio(stated, **figures):
+        pair = match(0, 10, 0.0)
+        return bounded(stated, pair._replace(agreement=pair.agreement._replace(**figures), rest=np.nan))
+
+    assert ratio(-5, coverage=0.9, layout=0.9) >= NEEDED > ratio(-5, coverage=0.9)
+    assert ratio(20, strength=30) < NEEDED <= ratio(20)
+    assert ratio(20, flatness=0.8, coverage=0.25) < NEEDED <= ratio(20, flatness=0.5, coverage=0.25)
+
+
 def test_the_model_is_its_formula_and_keeps_each_trend():
     model, rng = DecisionModel.load(), np.random.default_rng(0)
     for _ in range(50):
         values = np.where(rng.random(len(UNITS)) < 0.2, np.nan, rng.uniform(0, 2, len(UNITS)) * UNITS)
         hidden = np.nan_to_num(np.arcsinh(values / UNITS)) @ model.weights + np.isnan(values) @ model.missing
-        assert model.ratio(values) == pytest.approx(model.output @ [*np.tanh(hidden + model.biases), 1])
+        members = (np.tanh(hidden + model.biases).reshape(len(model.output), -1) * model.output[:, :-1]).sum(axis=1)
+        members = np.sort(members + model.output[:, -1])
+        assert model.ratios(values) == pytest.approx((members[: len(members) // 2].mean(), members.mean()))
         for index, each in enumerate(MEASUREMENTS):
             more = values + each.unit * (np.arange(len(UNITS)) == index)
-            assert each.trend * (model.ratio(more) - model.ratio(values)) >= -1e-9
+            assert (each.trend * np.subtract(model.ratios(more), model.ratios(values)) >= -1e-9).all()
 
 
 def test_a_model_file_is_checked(tmp_path):

@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 
-from loopclosure.retrieval.extents import best_elsewhere, extents_of, is_one_place
-from loopclosure.retrieval.ranking import strongest
+from loopclosure.retrieval.extents import extents_of, is_one_place, leads
+from loopclosure.retrieval.gains import chance_level
+from loopclosure.retrieval.ranking import background, strongest
 from loopclosure.retrieval.ridges import Ridges
 from loopclosure.retrieval.timeline import Timeline, slope, walk
 
@@ -22,7 +24,7 @@ def scores_with(count, *peaks):
 
 def extents(timeline, scores, *slots):
     slots = np.array(slots, np.int32)
-    return extents_of(timeline.positions(slots), timeline.links, timeline.path, slots, scores, 0.05)
+    return extents_of(timeline.links, timeline.path, slots, scores, 0.0, 0.05)
 
 
 def test_removal_relinks_neighbours_and_frees_the_slot():
@@ -50,19 +52,49 @@ def test_a_place_is_its_whole_peak_and_its_other_visits():
     timeline.join(102, 20)
     rows = extents(timeline, scores, 11, 38, 101, 150)
     assert is_one_place(rows[1], rows[2]) and not is_one_place(rows[2], elsewhere)
-    assert best_elsewhere(np.float32([6, 5, 9, 1]), rows).tolist() == [1, 1, 1, 9]
+    assert leads(*np.float32([[6, 5, 9, 1]] * 2), rows).tolist() == [5, 4, 8, -8]
 
 
 def best_after(gains_at):
     timeline, ridges, slots = timeline_of(200), Ridges(), np.arange(200, dtype=np.int32)
     for frame in range(6):
-        ridges, promise = ridges.extended(timeline, slots, gains_at(frame), 1.0)
+        ridges, promise = ridges.extended(timeline, slots, gains_at(frame), 1.0, np.inf)
     return promise.argmax()
 
 
 def test_a_steady_ridge_either_way_beats_stronger_likenesses_that_jump_or_stay():
     assert best_after(lambda i: scores_with(200, (20 + i, 1.5), (60 + 20 * i, 3), (190, 3))) == 25
     assert best_after(lambda i: scores_with(200, (20 - i, 1.5), (60 + 20 * i, 3), (190, 3))) == 15
+
+
+def test_a_ridge_learns_its_pace():
+    def total(positions):
+        timeline, ridges, slots = timeline_of(200), Ridges(), np.arange(200, dtype=np.int32)
+        for position in positions:
+            ridges, sums = ridges.extended(
+                timeline, slots, scores_with(200, (slice(None), -2), (position, 2)), 1.0, np.inf
+            )
+        return sums.max()
+
+    steady = total(range(100, 120))
+    assert total(range(100, 140, 2)) > 0.9 * steady and total(range(100, 60, -2)) > 0.9 * steady
+    assert total(100 + np.cumsum([3, -1] * 10)) < 0.3 * steady
+
+
+def test_the_background_is_that_of_the_lower_half():
+    sample = np.random.default_rng(0).normal(3, 0.5, 2000)
+    assert background(sample) == pytest.approx((3, 0.5), abs=0.03)
+    assert background(np.where(sample > 3.5, 50, np.where(np.arange(2000) % 9, sample, np.nan)))[1] < 0.55
+
+
+@pytest.mark.parametrize("count", [200, 400, 1000])
+def test_chance_is_measured_on_every_camera_of_a_rig(count):
+    """The first of three cameras sees nothing that is like the query, and so is under the median."""
+    similarities = np.float32(np.arange(3 * count) % 3 > 0)
+    timeline = Timeline()
+    for key in range(3 * count):
+        timeline.add(key, None, False, 1.0)
+    assert chance_level(timeline, similarities, 3)[0] == 1
 
 
 def test_strongest_is_a_partial_sort():

@@ -7,6 +7,7 @@ from skimage import data, img_as_ubyte
 
 from loopclosure import Config, LoopDetector, synthetic
 from loopclosure.errors import MapError
+from loopclosure.features.tokens import STRUCTURE
 from loopclosure.merging import merge_maps
 from loopclosure.store import MapStore
 from tests.mapping.helpers import feed
@@ -111,7 +112,7 @@ def test_dinov2s_tokens_alone_close_the_pass_from_a_map_without_the_network(tmp_
         feed(detector, frames)
     with MapStore(tmp_path / "map") as store, store.writing():
         for key in range(len(frames)):
-            store.attach(key, {"structure": None})
+            store.attach(key, {STRUCTURE.attachment: None})
     with MapStore(tmp_path / "map", read_only=True) as store:
         loops = feed(LoopDetector(), [stored.observation for stored in store.playback()])
     assert closed(loops, len(passes[0])) >= 18 and "learned" in {loop.confirmed_by for loop in loops}

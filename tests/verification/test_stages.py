@@ -81,7 +81,7 @@ def test_the_local_filter_is_its_plain_definition(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_ransac_keeps_the_true_matches_as_well_as_opencv(seed):
     first, second, pairs = two_views(seed, outliers=40)
-    kept = epipolar_inliers(pairs, geometry_of(first), geometry_of(second))[:, 0]
+    kept = epipolar_inliers(pairs, geometry_of(first), geometry_of(second))[0][:, 0]
     theirs = np.flatnonzero(cv2.findFundamentalMat(first, second, cv2.USAC_DEFAULT, 3.0)[1])
     assert (kept >= 40).sum() >= 0.97 * (theirs >= 40).sum()
     assert (kept < 40).sum() <= 6
@@ -90,9 +90,9 @@ def test_ransac_keeps_the_true_matches_as_well_as_opencv(seed):
 def test_ransac_takes_few_equal_and_unmoved_points():
     first, _, pairs = two_views(0)
     for count in (0, 7):
-        assert len(epipolar_inliers(pairs[:count], geometry_of(first), geometry_of(first))) == 0
-    assert len(epipolar_inliers(pairs, geometry_of(first), geometry_of(first))) == len(pairs)
-    assert len(epipolar_inliers(pairs, geometry_of(first * 0), geometry_of(first * 0))) <= len(pairs)
+        assert len(epipolar_inliers(pairs[:count], geometry_of(first), geometry_of(first))[0]) == 0
+    assert len(epipolar_inliers(pairs, geometry_of(first), geometry_of(first))[0]) == len(pairs)
+    assert len(epipolar_inliers(pairs, geometry_of(first * 0), geometry_of(first * 0))[0]) <= len(pairs)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -16,6 +16,7 @@ from tools.decision.tables import print_row
 
 PARTS = {
     "keyframe": keyframe.rows,
+    "others": keyframe.other_rows,
     "poses": poses.rows,
     "latency": maps.latency,
     "kernels": kernels.rows,

@@ -16,8 +16,9 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 
-from loopclosure import LoopDetector
+from loopclosure import LoopDetector, synthetic
 from tools.benchmarks.yardstick import Inputs, Rows, in_fresh_process, load_grey, orb_seconds
+from tools.decision.tables import sequences_in
 
 _SEQUENCES = ("kitti00", "tum_desk", "euroc_stereo", "gardens_day")
 _INTERLEAVED = 10  # Frames. Alternating on every one would time each side on the other's cache.
@@ -65,10 +66,24 @@ def _cells(timings: list[tuple[str, Timing]], value: Callable[[Timing], float]) 
 def rows(inputs: Inputs) -> Rows:
     timings = _timings(inputs)
     yield f"1 ORB on {', '.join(_SEQUENCES)}", _cells(timings, lambda each: each.orb * 1e3) + " ms", ""
-    yield "whole `add` on those, mean", _cells(timings, lambda each: each.adds.mean() / each.orb) + " ORB", "0.6"
-    for stage in ("features", "retrieval", "verification", "store"):
+    yield "whole `add` on those, mean", _cells(timings, lambda each: each.adds.mean() / each.orb) + " ORB", "0.5"
+    for stage in ("features", "structure", "words", "retrieval", "verification", "pose", "store"):
         shares = _cells(timings, lambda each, stage=stage: each.stages[stage] / each.orb)
-        yield f"of which {stage}", shares + " ORB", "0.35" if stage == "features" else ""
+        yield f"of which {stage}", shares + " ORB", ""
+
+
+def other_rows(inputs: Inputs) -> Rows:
+    """Sequences of 640x360 or more, and a room in which every frame after the first lap is a loop."""
+    others = [path for path in sequences_in(inputs.sequences) if path.name not in _SEQUENCES]
+    large = [path for path in others if load_grey(path / "images", 1)[0].size >= 640 * 360]
+    for name, timing in time_sequences(large):
+        yield f"whole `add` on {name}, mean", f"{timing.adds.mean() / timing.orb:.2f} ORB", "0.7"
+    images = synthetic.two_laps().images()
+    lap = images[len(images) // 2 :]
+    with LoopDetector() as detector:
+        laps = [time_adds(detector, [np.roll(image, 3 * turn, axis=1) for image in lap]) for turn in range(10)]
+    result = ", ".join(f"{each.adds.mean() / each.orb:.2f}" for each in (laps[1], laps[9]))
+    yield "the same on the second and the tenth lap of a rendered room", f"{result} ORB", "0.7"
 
 
 def rows_for_avx2(inputs: Inputs) -> Rows:
@@ -80,7 +95,7 @@ def rows_for_avx2(inputs: Inputs) -> Rows:
     yield (
         "whole `add`, compiled for AVX2 alone",
         _cells(timings, lambda each: each.adds.mean() / each.orb) + " ORB",
-        "1",
+        "0.8",
     )
 
 

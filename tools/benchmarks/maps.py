@@ -34,7 +34,7 @@ def latency(inputs: Inputs) -> Rows:
             timing = time_adds(detector, images, frames.__getitem__)
         given = [name for name in frames[0] if name != "stamp_ns"]
         result = f"{np.percentile(timing.adds, 99) / timing.orb:.2f} ORB (mean {timing.adds.mean() / timing.orb:.2f})"
-        yield f"`add` with a map file and poses, 99th percentile: {case.name} ({', '.join(given)})", result, "1.5"
+        yield f"`add` with a map file and poses, 99th percentile: {case.name} ({', '.join(given)})", result, "1.3"
 
 
 def on_circle(index: int, drift: float = 0.0) -> np.ndarray:

@@ -34,7 +34,7 @@ def rows(inputs: Inputs) -> Rows:
         runs = [subprocess.check_output([sys.executable, "-c", _PROGRAM, image], env=environment) for _ in range(8)]
     cold, *warm = np.array([run.split() for run in runs], float)
     libraries, package, start = np.median(warm, axis=0)
-    yield "cold start: constructor and first `add`", f"{cold[2]:.0f} s, once", ""
+    yield "cold start: constructor and first `add`", f"{cold[2]:.0f} s, once", "7.5"
     result = f"{start:.2f} s, {start / libraries:.1f} times the import of numpy, cv2 and numba"
     yield "warm start: the same", result, "2 times"
     yield "importing `LoopDetector`, after those", f"{package:.2f} s", ""

@@ -68,6 +68,21 @@ def with_traveller(picture: np.ndarray, rng: Generator) -> Alteration:
     return alter
 
 
+def with_dots(rng: Generator) -> Alteration:
+    """A depth projector's pattern, or dirt on the lens. It slides a little along the rows with the scene's depth."""
+    places, brightness = rng.random((rng.integers(1000, 4000), 2)), rng.uniform(250, 600) * rng.choice([1, 1, -0.6])
+
+    def alter(position: int, image: np.ndarray) -> np.ndarray:
+        (height, width), (tilt, roll, offset) = image.shape, np.sin(position / np.array([3.1, 4.7, 6.3]))
+        slide = 0.01 * (tilt * places[:, 1] + roll * places[:, 0] + offset)
+        dots = np.zeros((480, 640), np.float32)
+        dots[(places[:, 1] * 480).astype(int), ((places[:, 0] + slide) * 640).astype(int) % 640] = brightness
+        pattern = cv2.resize(cv2.GaussianBlur(dots, (0, 0), 1.2), (width, height), interpolation=cv2.INTER_AREA)
+        return np.clip(0.7 * image + pattern, 0, 255).astype(np.uint8)
+
+    return alter
+
+
 def with_signs(
     pictures: Sequence[np.ndarray], passages: Sequence[tuple[range, int]], rng: Generator, moving: bool
 ) -> Alteration:

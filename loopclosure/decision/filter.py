@@ -105,11 +105,11 @@ class LoopFilter(NamedTuple):
 
 
 def _on_best_view(revisit: Revisit, options: Sequence[Revisit]) -> Revisit:
-    """A path may lead to one view of a place while another has clearly more inliers, and so a better pose."""
+    """A path may lead to one view of a place while another, with inliers, is clearly better. So is its pose."""
     own = revisit.last
     near = (each.last for each in options if not is_elsewhere(each.last.proposal, own.proposal))
-    best = max(near, key=lambda match: match.agreement.score)
-    is_better = best.agreement.score > _CLEARLY_BETTER * own.agreement.score and best.support > TO_GO_ON
+    best = max((match for match in near if match.agreement.strength), key=lambda match: match.score, default=own)
+    is_better = best.score > _CLEARLY_BETTER * own.score and best.support > TO_GO_ON
     return revisit._replace(last=best) if is_better else revisit
 
 

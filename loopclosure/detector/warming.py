@@ -45,6 +45,7 @@ def warm_up(vocabulary: Vocabulary) -> None:
         retrievers.add(0, None, scene.record)
         Search(retrievers, scene.appearance, Scope([0]), Trail())
         walk(retrievers.timeline.links, 0, 1)
+        retrievers.timeline.join(0, 0)
         retrievers.remove(0, scene.record)
         DecisionModel.load().ratios([0.0] * len(MEASUREMENTS))
     _warm.add(vocabulary.is_binary)

@@ -115,12 +115,13 @@ class Verifier:
         valley = between.item(start + similarities[start : start + GAP].argmax())
         # A camera that has stood still since has more likely been blocked than away.
         steps = timeline.path[np.append(between, walk(timeline.links, timeline.slot_of[match.match_key], GAP)), STEP]
-        is_parked = np.convolve(steps, np.ones(2 * GAP - 1))[GAP - 1 : 1 - GAP] == 0
-        has_waited = is_parked.mean() > _LEFT
-        if match.agreement.stillness > 0.5 and (has_waited or is_parked[-2 * GAP :].any()):
-            return False
-        if has_waited and is_parked[start : start + GAP].any():
-            return False
+        if not steps.all():
+            is_parked = np.convolve(steps, np.ones(2 * GAP - 1))[GAP - 1 : 1 - GAP] == 0
+            has_waited = is_parked.mean() > _LEFT
+            if match.agreement.stillness > 0.5 and (has_waited or is_parked[-2 * GAP :].any()):
+                return False
+            if has_waited and is_parked[start : start + GAP].any():
+                return False
         if peaks[start] < _LEFT**2 * match.proposal.similarity:
             return True
         elsewhere = np.fmax(_LEFT * match.agreement.score, 3 * search.trail.usual_rival)  # Look-alikes score too.

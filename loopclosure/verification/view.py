@@ -24,7 +24,7 @@ class IndexedFeatures:
     image's cells that have a feature.
     """
 
-    __slots__ = ("codes", "features", "geometry", "size", "spread")
+    __slots__ = ("_cells", "codes", "features", "geometry", "size", "spread")
 
     def __init__(self, features: Features) -> None:
         width, height = features.image_size
@@ -39,7 +39,8 @@ class IndexedFeatures:
             unknown if features.scales is None else features.scales,
             unit,
         )
-        self.spread = np.count_nonzero(np.bincount(self.cells(GRID))) / (GRID[0] * GRID[1])
+        self._cells = _cells(self.geometry, self.size, *GRID)
+        self.spread = np.count_nonzero(np.bincount(self._cells)) / (GRID[0] * GRID[1])
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -47,16 +48,12 @@ class IndexedFeatures:
     def around(self, indices: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The cells of GRID that hold these features, and their neighbours."""
         grid = np.zeros(GRID, np.uint8)
-        grid.flat[self.cells(GRID)[indices]] = 1
+        grid.ravel()[self._cells[indices]] = 1
         return cv2.dilate(grid, None).view(bool)
 
     def outside(self, cells: np.ndarray | None) -> np.ndarray:
-        """Which features lie outside the marked cells of a grid over the image."""
-        return np.ones(len(self), bool) if cells is None else ~cells.ravel()[self.cells(cells.shape)]
-
-    def cells(self, grid: tuple[int, ...]) -> np.ndarray:
-        """Each feature's cell on a grid of (rows, columns), row by row."""
-        return _cells(self.geometry, self.size, grid[0], grid[1])
+        """Which features lie outside the marked cells of GRID."""
+        return np.ones(len(self), bool) if cells is None else ~cells.ravel()[self._cells]
 
     def is_blank(self, among: np.ndarray) -> bool:
         """Too bare to show a place, judged by the features marked in `among`."""

@@ -70,17 +70,21 @@ def rows(inputs: Inputs) -> Rows:
         yield from buried(inputs, path)
 
 
+def among_distractors(sequence: Path, path: Path) -> tuple[float, int]:
+    """The recall and false loops of a new session, which is then removed. A loop with a distractor is false."""
+    images, truth = real(sequence)
+    with LoopDetector(map=path, config={"map": {"optimise_on_close": False}}) as detector:
+        loops = [*(loop for image in images for loop in detector.add(image).loops), *detector.flush()]
+        for position in range(len(images)):
+            detector.remove(position)
+    own = Replay(np.arange(len(images)), truth, [], [loop for loop in loops if loop.match_session == detector.session])
+    return own.recall, own.count(Label.FALSE) + len(loops) - len(own.loops)
+
+
 def buried(inputs: Inputs, path: Path) -> Rows:
-    """A loop with a distractor is false."""
     for sequence in sequences_in(inputs.sequences):
-        alone, (images, truth) = Run.of(sequence).replay(), real(sequence)
-        with LoopDetector(map=path, config={"map": {"optimise_on_close": False}}) as detector:
-            loops = [*(loop for image in images for loop in detector.add(image).loops), *detector.flush()]
-            for position in range(len(images)):
-                detector.remove(position)
-        among = Replay(alone.order, truth, [], [loop for loop in loops if loop.match_session == detector.session])
-        result = f"recall {among.recall:.1f}, {among.count(Label.FALSE) + len(loops) - len(among.loops)} false"
-        yield f"{sequence.name} among the distractors", result, f"{alone.recall - 2:.1f}, none"
+        result = "recall {:.1f}, {} false".format(*among_distractors(sequence, path))
+        yield f"{sequence.name} among the distractors", result, f"{Run.of(sequence).replay().recall - 2:.1f}, none"
         real.cache_clear()
 
 

@@ -10,8 +10,6 @@ import cv2
 import numpy as np
 
 from loopclosure import Config, Features, Loop, LoopDetector, Result, Vocabulary, synthetic
-from loopclosure.features.image import resized
-from loopclosure.retrieval.timeline import LARGE_MAP
 from loopclosure.sources.images import list_images, read_image
 from loopclosure.truth import Label, Truth
 from tools.decision import alterations
@@ -114,22 +112,6 @@ def seen_again(load: Callable[[], tuple[list[np.ndarray], Truth]], frames: range
     return [images[frame] for frame in frames] + again, Truth(np.arange(2 * count) >= count, label)
 
 
-def begun_elsewhere(run: Run, photographs: Sequence[Path], mapped: float) -> Run:
-    """In a map that first holds unrelated pictures, against which the whole site stands out."""
-    images, truth = run.load()
-    frames, count = np.array(thinned(truth, most_frames=_LONGEST_ALTERED // 2)), len(photographs)
-    label = np.pad(truth.label[np.ix_(frames, frames)], (count, 0), constant_values=Label.FALSE)
-    joined = [*map(small_photograph, photographs), *(images[frame] for frame in frames)]
-    loaded = joined, Truth(np.pad(truth.loop[frames], (count, 0)), label)
-    share = (count + mapped * len(frames)) / len(joined)
-    return Run(run.site, f"{run.name}, begun elsewhere, {mapped:.0%} mapped", lambda: loaded, mapped=share)
-
-
-@cache
-def small_photograph(path: Path) -> np.ndarray:
-    return resized(read_image(path), (320, 240))
-
-
 def repeats(run: Run) -> Iterator[Run]:
     """A robot at its dock sees almost the same picture, and maps may be tiny or have few features."""
     length = len(run.load()[0])
@@ -205,7 +187,6 @@ def real_runs(sequence: Path, photographs: Sequence[Path], sift: Vocabulary | No
     yield altered("with stickers", alter=signs(moving=False), order=lambda truth: thinned(truth)[:120])
     yield altered("single queries", alter=alterations.compressed, mapped=0.3)
     yield altered("single queries with signs", alter=signs(), mapped=0.5)
-    yield from (begun_elsewhere(plain, photographs[:LARGE_MAP], mapped) for mapped in (0.25, 1.0))
     yield altered("OpenCV's ORB", order=few, options={"extractor": opencv_orb})
     if len(real(sequence)[0]) <= _LONGEST_ALTERED * 0.6:  # Short sequences are cheap, and mostly indoors.
         yield altered("with another traveller", alter=alterations.with_traveller(photograph(), rng))

@@ -11,7 +11,7 @@ from loopclosure.config import Config
 from loopclosure.decision.filter import Decision, LoopFilter
 from loopclosure.decision.model import DecisionModel
 from loopclosure.decision.reasons import best_first, explained, frame_reason
-from loopclosure.decision.revisit import Revisit
+from loopclosure.decision.revisit import TO_GO_ON, Revisit
 from loopclosure.detector.closing import close_loops
 from loopclosure.history import Description, History, Sighting
 from loopclosure.map import CameraView, KeyframeMap
@@ -104,7 +104,7 @@ class Pipeline:
         gate, closures, verdicts = close_loops(self._map, state.poses, state.gate, released, verified)
         poses = state.poses
         for view in query.views:
-            if view.key in held and held[view.key].ratio > 0:
+            if view.key in held and held[view.key].support > TO_GO_ON:
                 poses = poses.anticipating(view, held[view.key])
         query.observation.seconds["pose"] = time.perf_counter() - start
 

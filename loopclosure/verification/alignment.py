@@ -7,13 +7,13 @@ from loopclosure.features.ordering import counting_order
 from loopclosure.jit import inline, int64, kernel
 from loopclosure.verification.epipolar import epipolar_inliers
 from loopclosure.verification.match import Match
-from loopclosure.verification.matching import MAX_DISTANCE, one_to_one
+from loopclosure.verification.matching import ANGLE_TOLERANCE, MAX_DISTANCE, one_to_one
 from loopclosure.verification.neighbours import supported
-from loopclosure.verification.view import IndexedFeatures, X, Y
+from loopclosure.verification.view import ANGLE, IndexedFeatures, X, Y
 
 ENOUGH_INLIERS = 30  # With these, features confirm a loop by themselves.
 _WINDOW = 60.0  # Working pixels: about two tokens, for parallax.
-_RATIO = 0.85  # In so small a window, chance matches would vouch for each other without a ratio test.
+_RATIO = 0.95  # In so small a window, chance matches would vouch for each other without any ratio test.
 _BAND, _BANDS = 8.0, 256  # Upright strips of the image, of which only those in the window are searched.
 
 
@@ -30,8 +30,11 @@ def aligned(query: IndexedFeatures, stored: IndexedFeatures, match: Match) -> Ma
 def guided_pairs(query: IndexedFeatures, stored: IndexedFeatures, shift: tuple[float, float]) -> np.ndarray:
     """Inliers among the matches that lie near where `shift`, in shares of the image, puts them."""
     stretch = np.divide(stored.size, query.size)
-    expected = (query.geometry[[X, Y]] * stretch[:, None] + np.multiply(shift, stored.size)[:, None]).astype(np.float32)
-    found = _nearest_two_nearby(query.codes, expected, stored.codes, stored.geometry, _WINDOW)
+    expected = query.geometry.copy()
+    expected[[X, Y]] = query.geometry[[X, Y]] * stretch[:, None] + np.multiply(shift, stored.size)[:, None]
+    has_angles = query.features.angles is not None and stored.features.angles is not None
+    tolerance = ANGLE_TOLERANCE if has_angles else 180.0  # Tokens agree only where neither view is rolled.
+    found = _nearest_two_nearby(query.codes, expected, stored.codes, stored.geometry, _WINDOW, tolerance)
     pairs = one_to_one(np.arange(len(query), dtype=np.int32), found, len(stored), MAX_DISTANCE, _RATIO)
     return epipolar_inliers(supported(pairs, query.geometry, stored.geometry, 0.0), query.geometry, stored.geometry)[0]
 
@@ -43,7 +46,7 @@ def _band(x: float) -> int:
 
 @kernel
 def _nearest_two_nearby(
-    codes: np.ndarray, expected: np.ndarray, others: np.ndarray, geometry: np.ndarray, window: float
+    codes: np.ndarray, expected: np.ndarray, others: np.ndarray, geometry: np.ndarray, window: float, tolerance: float
 ) -> np.ndarray:
     """Packed as `nearest_two` packs them."""
     found, near = np.full((len(codes), 2), NOTHING, np.uint32), np.empty(len(others) + 1, np.uint32)
@@ -60,6 +63,8 @@ def _nearest_two_nearby(
             near[np.uint32(count)] = order[rank]
             count += (xs[rank] - x) * (xs[rank] - x) + (ys[rank] - y) * (ys[rank] - y) < reach
         for j in near[:count]:
+            if tolerance < abs(expected[ANGLE, i] - geometry[ANGLE, j]) < 360 - tolerance:
+                continue
             packed = np.uint32(distance_between(codes[i], others[j]) << INDEX_BITS | j)
             found[i, 0], found[i, 1] = min(found[i, 0], packed), min(found[i, 1], max(found[i, 0], packed))
     return found

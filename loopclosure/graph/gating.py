@@ -68,6 +68,8 @@ class RouteGate(NamedTuple):
             upright = up @ query.odometry.pose[:3, :3]
             allowance = _HEIGHT_SIGMAS * math.sqrt(upright @ covariance[:3, :3] @ upright)
             checks += (Check("metres of height to spare", allowance - abs(upright @ error[:3]), 0.0),)
+        if loop.strength < 2 and _is_run(loop, self.refused):  # So loose a loop would pass where its revisit failed.
+            checks += (Check("metric pose, after a run of refused loops", -1, 0.0),)
         if not all(check.value >= 0 for check in checks):
             is_direct = match.odometry.segment == query.odometry.segment
             return Verdict(Reason.DRIFT if is_direct else Reason.INCONSISTENT, checks)

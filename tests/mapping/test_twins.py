@@ -7,6 +7,7 @@ import pytest
 
 from loopclosure import LoopDetector, Reason
 from tests.mapping.helpers import error_vector, metres_and_degrees, pose
+from tools import twins
 
 DARK = np.zeros((480, 640), np.uint8)
 NO_POSES = {"pose": {"max_rotation_sigma": 1e-6}}
@@ -173,3 +174,11 @@ def test_while_localising_a_kidnapping_is_followed_and_a_twin_is_not(tour, lap_m
     results = localised(tour, lap_map, frames, accumulate(steps, np.matmul))
     assert any(result.loops for result in results[-10:]) == (not covered)
     assert (metres_and_degrees(results[-1].pose, tour.poses[64])[0] < 0.05) == (not covered)
+
+
+@pytest.mark.slow
+def test_a_loose_loop_does_not_pass_where_its_revisit_was_refused():
+    """At the end of this walk's twin aisle, one match has too poor a pose to contradict the odometry by itself."""
+    _, walk, axis, last = next(twins.worlds(2))
+    figures = twins.run(walk, walk.images(), walk.poses, axis, last)
+    assert figures.false == 0 and figures.closed > 0.9

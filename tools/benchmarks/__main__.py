@@ -4,7 +4,7 @@ python -m tools.benchmarks SEQUENCES PHOTOGRAPHS... [--only PART...]
 
 SEQUENCES holds kitti00, tum_desk, euroc_stereo, gardens_day and lip6_outdoor.
 The photographs give large maps their distractors.
-All parts together take about 12 minutes, 8 GB of memory and 7 GB of temporary disk.
+All parts together take about 45 minutes, 8 GB of memory and 7 GB of temporary disk.
 """
 
 import argparse

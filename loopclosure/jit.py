@@ -138,11 +138,36 @@ def _less_bits(_typing: Any, array: Any, first: Any, second: Any) -> Any:
     return numba.uint64(array, numba.int64, numba.int64), emit
 
 
+@intrinsic
+def _differing_bits(_typing: Any, query: Any, start: Any, mask_start: Any, stored: Any, offset: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        own, theirs = (context.make_array(signature.args[i])(context, builder, args[i]).data for i in (0, 3))
+        octets = ir.VectorType(ir.IntType(8), 64)
+        counts = cgutils.alloca_once_value(builder, octets([0] * 64))
+        with cgutils.for_range_slice(builder, cgutils.intp_t(0), args[5], cgutils.intp_t(8)) as (word, _):
+            first, mask, second = (
+                builder.load(vector_pointer(builder, data, builder.add(at, word), octets), align=8)
+                for data, at in ((own, args[1]), (own, args[2]), (theirs, args[4]))
+            )
+            differing = vector_call(builder, "ctpop", builder.and_(builder.xor(first, second), mask))
+            builder.store(builder.add(builder.load(counts), differing), counts)
+        wide = builder.zext(builder.load(counts), ir.VectorType(cgutils.int32_t, 64))
+        return vector_call(builder, "vector.reduce.add", wide, result=cgutils.int32_t)
+
+    return numba.int32(query, numba.int64, numba.int64, stored, numba.int64, numba.int64), emit
+
+
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Widens a small integer before arithmetic. Around a constant argument, it saves compiling the callee once more."""
 
 less_bits: Callable[[Any, Any, Any], Any] = _less_bits
 """Bit i of the result is `array[first + i] < array[second + i]`, for 64 bytes."""
+
+differing_bits: Callable[[Any, int, int, Any, int, int], int] = _differing_bits
+"""The bits of `(query[start:] ^ stored[offset:]) & query[mask_start:]`, over `count` uint64: 8, 16 and so on to 248.
+
+The arrays are C-contiguous, and counted as if they were flat.
+"""
 
 trailing_zeros: Callable[[Any], Any] = _trailing_zeros
 """The position of the lowest set bit."""

@@ -2,7 +2,7 @@
 
 from loopclosure.verification.match import Match
 
-_INLIERS_PER_NAT = 10.0  # So one frame needs about 70 to be a loop alone.
+_INLIERS_PER_NAT = 7.0  # So one frame needs about 50 to be a loop alone.
 _EVERYWHERE, _MANY = 0.8, 100  # So many inliers, over this share of the texture, are no copy of a part of the place.
 _CHANCE_RIDGE = 10.0  # Token ridges between unrelated places seldom pass this.
 _MOSTLY_FLAT, _FLAT = 0.7, 0.85  # Shares of the inliers in one plane, as on a sign that two places have.

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.decision.model import DecisionModel
-from loopclosure.decision.revisit import NEEDED, TO_GO_ON, Revisit, continued
+from loopclosure.decision.revisit import BORNE_OUT, NEEDED, SURE, Revisit, continued
 from loopclosure.decision.weighing import proof_by_tokens, weighed
 from loopclosure.retrieval.ridges import REACH
 from loopclosure.verification.match import Match
 from loopclosure.verification.verifier import TELLING_SCORE, TWIN_SHARE, is_elsewhere, is_far
 
+_AT_THE_END = 2.5  # The support that bears a match out if no later view can speak against it.
 _CLEARLY_BETTER = 1.3  # Times a score.
 
 
@@ -36,6 +37,10 @@ class LoopFilter(NamedTuple):
     def needed(self) -> float:
         return NEEDED * self.strictness
 
+    @property
+    def _onward(self) -> float:
+        return BORNE_OUT * self.strictness
+
     def step(self, before: Sequence[Revisit], matches: Sequence[Match], step: float) -> Decision:
         """`step` is the camera's change of view since the keyframe before."""
         aged = [revisit.aged(step) for revisit in before]
@@ -48,13 +53,13 @@ class LoopFilter(NamedTuple):
                 revisits.append(_on_best_view(option, options))
         places = [revisit.last for revisit in revisits]
         revisits = [revisit.holding(self._with_twins(revisit, revisits)) for revisit in revisits]
-        stated = {revisit.last.match_key: revisit.last for revisit in revisits}
+        stated = {revisit.last.match_key: self._stated(revisit.last, revisit) for revisit in revisits}
         revisits += [revisit.missed(step) for revisit in aged if not any(map(revisit.reaches, places))]
 
         released: dict[int, Match] = {}
         for revisit in sorted(revisits, key=lambda each: -each.last.score):
-            if self._releases(revisit):
-                released = {match.query_key: self._stated(match, revisit) for match in revisit.held} | released
+            loops = revisit.borne_out(self._onward)
+            released = {match.query_key: self._stated(match, revisit) for match in loops} | released
         kept = tuple(self._settled(revisit, released) for revisit in revisits if revisit.is_alive)
         alive = {*released, *(match.query_key for revisit in kept for match in revisit.waiting)}
         expired = {
@@ -64,44 +69,41 @@ class LoopFilter(NamedTuple):
         return Decision(kept, matches, sorted(released.values(), key=lambda match: match.query_key), list(expired))
 
     def at_the_end(self, revisits: Sequence[Revisit]) -> list[Match]:
-        """What a confirmed revisit may release when no more views will come: matches that speak for themselves."""
-        confirmed = sorted((each for each in revisits if each.is_confirmed), key=lambda each: each.support)
-        ends = {match.query_key: match for each in confirmed for match in each.held if match.support > 2 * TO_GO_ON}
+        """What confirmed revisits release when no more views will come."""
+        ends = {
+            match.query_key: self._stated(match, revisit)
+            for revisit in sorted(revisits, key=lambda each: each.support)
+            for match in revisit.borne_out(_AT_THE_END * self.strictness)
+        }
         return [ends[key] for key in sorted(ends)]
 
     def _continued(self, revisits: Sequence[Revisit], match: Match, step: float) -> Revisit:
         best, proof = continued(revisits, match, step), NEEDED * proof_by_tokens(match)
-        return best._replace(evidence=proof) if proof >= max(self.needed, best.evidence) else best
+        if (evidence := max(best.evidence, proof)) < self.needed:
+            return best
+        return best._replace(evidence=evidence, is_confirmed=True)
 
     def _rank(self, revisit: Revisit) -> tuple[float, float]:
         return -min(revisit.evidence, self.needed) - min(revisit.support, NEEDED), -revisit.last.score
 
-    def _releases(self, revisit: Revisit) -> bool:
-        return revisit.evidence >= self.needed or (revisit.is_confirmed and revisit.support >= NEEDED)
-
     def _with_twins(self, revisit: Revisit, revisits: Sequence[Revisit]) -> Match:
         twins = [self._stated(each.last, each) for each in revisits if each is not revisit and _is_twin(each, revisit)]
-        return self._stated(revisit.last._replace(twins=tuple(twins)), revisit)
+        return revisit.last._replace(twins=tuple(twins)) if twins else revisit.last
 
     def _stated(self, match: Match, revisit: Revisit | None) -> Match:
         """A confirmed revisit has the evidence that it needs for as long as its support is full."""
         evidence = max(match.ratio, 0.0) if revisit is None else revisit.evidence
         if revisit is not None and revisit.is_confirmed:
-            evidence = max(evidence, self.needed * min(revisit.support / NEEDED, 1.0))
+            onward = max([total for key, total in revisit.tail if key >= match.query_key], default=0.0)
+            evidence = max(evidence, self.needed * min(max(revisit.support / NEEDED, onward / self._onward), 1.0))
         return match._replace(evidence=evidence, probability=self.model.probability(match, evidence))
 
     def _settled(self, revisit: Revisit, released: dict[int, Match]) -> Revisit:
-        """Nothing beyond what is needed is kept, so a revisit that has ended soon lapses."""
-        if has_released := self._releases(revisit):
-            evidence = min(revisit.evidence, self.needed - TO_GO_ON)
-            revisit = revisit._replace(evidence=evidence, support=NEEDED - TO_GO_ON, is_confirmed=True)
-        if not (has_released or released or revisit.support > NEEDED):
-            return revisit
-        return revisit._replace(
-            support=min(revisit.support, NEEDED),
-            held=tuple(match for match in revisit.held if match.query_key not in released),
-            doubtful=tuple(each for each in revisit.doubtful if each.match.query_key not in released),
-        )
+        """Less is kept than what is needed, so a revisit that has ended soon lapses."""
+        if revisit.is_confirmed or revisit.support > NEEDED:
+            evidence = min(revisit.evidence, self.needed - SURE) if revisit.is_confirmed else revisit.evidence
+            revisit = revisit._replace(evidence=evidence, support=min(revisit.support, NEEDED))
+        return revisit.without(released) if released else revisit
 
 
 def _on_best_view(revisit: Revisit, options: Sequence[Revisit]) -> Revisit:
@@ -109,7 +111,7 @@ def _on_best_view(revisit: Revisit, options: Sequence[Revisit]) -> Revisit:
     own = revisit.last
     near = (each.last for each in options if not is_elsewhere(each.last.proposal, own.proposal))
     best = max((match for match in near if match.agreement.strength), key=lambda match: match.score, default=own)
-    is_better = best.score > _CLEARLY_BETTER * own.score and best.support > TO_GO_ON
+    is_better = best.score > _CLEARLY_BETTER * own.score and best.support > SURE
     return revisit._replace(last=best) if is_better else revisit
 
 

@@ -73,6 +73,9 @@ MEASUREMENTS = (
     Measurement("shift against structure", -1, 0.05, _shift_against_structure),
     Measurement("structure ridge", 1, 20, lambda match: match.proposal.ridge),
     Measurement("light beside structure", 1, 0.2, lambda match: match.proposal.light_change),
+    Measurement("shift", 0, 0.05, lambda match: math.hypot(match.agreement.shift_x, match.agreement.shift_y)),
+    Measurement("structure along the path", -1, 2, lambda match: match.proposal.tokens.along_path),
+    Measurement("structure along the map", -1, 2, lambda match: match.proposal.tokens.along_map),
 )
 """What the model reads. Any may be NaN, and the model has a value to stand in for each."""
 

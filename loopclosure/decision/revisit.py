@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from loopclosure.retrieval.extents import Extent, apart
@@ -13,8 +13,9 @@ from loopclosure.verification.match import Match
 # In nats.
 NEEDED = 7.0  # The log-odds of a loop. The model is fitted so that no false run reaches them.
 MISS = -1.0  # For a view without a match. One with a poor match counts three times that at most: it may be a passer-by.
-TO_GO_ON = 1.5  # What a confirmed revisit must gain anew for each release, since it may have parted from the old path.
-_UNDER_WAY = 3.5  # The support from which a path is more than chance, so that its matches are worth holding.
+SURE = 1.5  # The support from which a match is worth holding for its own sake.
+BORNE_OUT = 3.0  # The support that a loop needs both up to it and from it on, since paths meet and part.
+_FAINT = 0.3  # The least support of a loop without inliers.
 
 _LONGEST_GAP = 10.0  # Views without a sure match, after which a revisit has ended.
 _ON_THE_WAY = 2.0  # Views by which a doubtful match may lie off that way.
@@ -31,10 +32,11 @@ class _Waypoint(NamedTuple):
 class Revisit(NamedTuple):
     """A path through the map that the camera may be following.
 
-    `evidence` adds up its matches' ratios, and confirms it. `support` adds up their support, and says how far back and
-    how far on it reaches. `counted` are the latest positions that added to them. Of the camera's views, `unmatched`
+    `evidence` adds up its matches' ratios, and confirms it. `support` adds up their support, and says how far back it
+    reaches. `counted` are the latest positions that added to them. Of the camera's views, `unmatched`
     have passed since the `last` match, `uncounted` since the last that added, and `length` since the revisit began.
     `doubtful` matches have come since the latest `sure` one, and are `held` too if they lie on the way to the next.
+    The `tail` has the latest sure matches' query keys, each with the support of that match and of all since.
     """
 
     last: Match
@@ -48,6 +50,7 @@ class Revisit(NamedTuple):
     held: tuple[Match, ...] = ()
     doubtful: tuple[_Waypoint, ...] = ()
     sure: _Waypoint | None = None
+    tail: tuple[tuple[int, float], ...] = ()
 
     @property
     def waiting(self) -> tuple[Match, ...]:
@@ -72,22 +75,43 @@ class Revisit(NamedTuple):
         for total, gain in (self.evidence, match.ratio), (self.support, match.support):
             added = gain * weight if gain > 0 else max(gain, 3 * MISS) * step
             if self.is_confirmed:  # A robot that has stopped is still where it was found, if its match says so clearly.
-                added = max(added, min(gain - 2 * TO_GO_ON, TO_GO_ON))
+                added = max(added, min(gain - BORNE_OUT, SURE))
             sums.append(max(total + added, gain, 0.0))
         if weight and max(match.ratio, match.support) > 0:
-            return Revisit(match, sums[0], sums[1], (*self.counted[-8:], position), 0.0, 0.0, *self[6:])
-        return Revisit(match, sums[0], sums[1], self.counted, 0.0, *self[5:])
+            counted, uncounted = (*self.counted[-8:], position), 0.0
+        else:
+            counted, uncounted = self.counted, self.uncounted
+        return Revisit(match, sums[0], sums[1], counted, 0.0, uncounted, *self[6:-1], self._tail_with(added))
 
     def missed(self, step: float) -> Revisit:
-        return self._replace(evidence=max(self.evidence + step * MISS, 0.0), support=self.support + 1.5 * step * MISS)
+        evidence, lost = max(self.evidence + step * MISS, 0.0), 1.5 * step * MISS
+        return self._replace(evidence=evidence, support=self.support + lost, tail=self._tail_with(lost))
+
+    def _tail_with(self, support: float) -> tuple[tuple[int, float], ...]:
+        return tuple([(key, total + support) for key, total in self.tail])
+
+    def borne_out(self, needed: float) -> list[Match]:
+        """What a confirmed revisit holds, up to the last match that has the `needed` support from itself on."""
+        last = max([key for key, total in self.tail if total >= needed and self.is_confirmed], default=-1)
+        return [match for match in self.held if match.query_key <= last]
+
+    def without(self, query_keys: Container[int]) -> Revisit:
+        return self._replace(
+            held=tuple(match for match in self.held if match.query_key not in query_keys),
+            doubtful=tuple(each for each in self.doubtful if each.match.query_key not in query_keys),
+            tail=tuple(each for each in self.tail if each[0] not in query_keys),
+        )
 
     def holding(self, match: Match) -> Revisit:
         """With `match` as its last one, held if it is sure and else kept in doubt."""
         now, sure = _Waypoint(match, self.length), self.sure
-        if match.support > TO_GO_ON and (self.support >= _UNDER_WAY or match.ratio > -MISS) and _shows(match, 2):
+        if match.support > SURE and (self.support >= BORNE_OUT or match.ratio > -MISS) and _shows(match, 2):
             between = [each.match for each in self.doubtful if sure and _lies_between(sure, each, now)]
-            return self._replace(last=match, held=(*self.held, *between, match)[-_LONGEST_HOLD:], doubtful=(), sure=now)
-        is_plausible = sure is not None and match.support > -TO_GO_ON and _shows(match, 1)
+            held, tail = (*self.held, *between, match), (*self.tail, (match.query_key, match.support))
+            return self._replace(
+                last=match, held=held[-_LONGEST_HOLD:], doubtful=(), sure=now, tail=tail[-_LONGEST_HOLD:]
+            )
+        is_plausible = sure is not None and match.support > -SURE and _shows(match, 1)
         return self._replace(last=match, doubtful=(*self.doubtful, *[now] * is_plausible)[-_LONGEST_HOLD:])
 
 
@@ -109,7 +133,7 @@ def _shows(match: Match, samples: int) -> bool:
     """Whatever its neighbours say, a loop must show something: inliers for so many RANSAC samples, or tokens."""
     if match.agreement.strength >= samples * SAMPLE:
         return True
-    return match.proposal.tokens.height > 1 and (match.agreement.strength > 0 or match.support > 0)
+    return match.proposal.tokens.height > 1 and (match.agreement.strength > 0 or match.support > _FAINT)
 
 
 def _lies_between(before: _Waypoint, own: _Waypoint, after: _Waypoint) -> bool:

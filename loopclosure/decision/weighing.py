@@ -11,13 +11,13 @@ from loopclosure.decision.model import DecisionModel, measurements_of
 from loopclosure.verification.match import Match
 from loopclosure.verification.verifier import TELLING_SCORE
 
-_EXPECTED = 1.25  # What it is worth that a match lies just where its revisit leads.
+_EXPECTED = 1.0  # What it is worth that a match lies just where its revisit leads.
 _TOKEN_CREDIT = 0.5  # The same for tokens, whose gain has paid less for the search.
 _NOTHING = -1.5  # The support of a view in which neither features nor tokens see anything.
 _OTHER_LIGHT = 0.12  # A change of light beyond what one place shows within the hour.
 _FEATURES_SEE = 40  # Inliers from which features judge a pair, whatever the light.
 _OVERRULED = 4.0  # How far tokens may lift a pair over what the model says of it.
-_OUTSHONE = 4.0  # Times a match's score, from which another match takes away what its revisit lends it.
+_OUTSHONE = 6.0  # Times a match's score, from which another match takes away what its revisit lends it.
 _PROVING_RIDGE = 16.0  # Between unrelated real places, token ridges reach 13.
 
 

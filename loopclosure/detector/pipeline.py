@@ -11,7 +11,7 @@ from loopclosure.config import Config
 from loopclosure.decision.filter import Decision, LoopFilter
 from loopclosure.decision.model import DecisionModel
 from loopclosure.decision.reasons import best_first, explained, frame_reason
-from loopclosure.decision.revisit import TO_GO_ON, Revisit
+from loopclosure.decision.revisit import SURE, Revisit
 from loopclosure.detector.closing import close_loops
 from loopclosure.history import Description, History, Sighting
 from loopclosure.map import CameraView, KeyframeMap
@@ -104,7 +104,7 @@ class Pipeline:
         gate, closures, verdicts = close_loops(self._map, state.poses, state.gate, released, verified)
         poses = state.poses
         for view in query.views:
-            if view.key in held and held[view.key].support > TO_GO_ON:
+            if view.key in held and held[view.key].support > SURE:
                 poses = poses.anticipating(view, held[view.key])
         query.observation.seconds["pose"] = time.perf_counter() - start
 
@@ -150,7 +150,8 @@ class Pipeline:
         return _Recognition(CameraState(history, trail, decision.revisits), sighting, decision, redundancy)
 
     def _explained(self, match: Match, recognition: _Recognition, verdicts: Mapping) -> Match:
-        is_held = any(each.waiting[-1] is match for each in recognition.decision.revisits if each.waiting)
+        latest = (waiting[-1] for each in recognition.decision.revisits if (waiting := each.waiting))
+        is_held = any(each.agreement is match.agreement for each in latest)
         return explained(
             match,
             self.filter.needed,
@@ -165,7 +166,7 @@ class Pipeline:
         ends = [(state.held[match.query_key], match) for match in released]
         gate, closures, _ = close_loops(self._map, state.poses, state.gate, ends)
         cameras = {
-            camera: each._replace(revisits=tuple(revisit._replace(held=(), doubtful=()) for revisit in each.revisits))
+            camera: each._replace(revisits=tuple(revisit.without(state.held) for revisit in each.revisits))
             for camera, each in state.cameras.items()
         }
         return Outcome(PipelineState(state.poses, gate, cameras), closures)

@@ -14,7 +14,10 @@ _PATCHES = LEARNED_GRID[0] * LEARNED_GRID[1]
 
 
 class TokenKind(NamedTuple):
-    """`name` is what `confirmed_by` says. `decode` turns the `size` bytes of an attachment into unit tokens."""
+    """`name` is what `confirmed_by` says. `decode` turns the `size` bytes of an attachment into unit tokens.
+
+    `weight` is what the kind counts for where a view has several.
+    """
 
     name: str
     attachment: str
@@ -22,6 +25,7 @@ class TokenKind(NamedTuple):
     length: int
     size: int
     decode: Callable[[bytes], np.ndarray]
+    weight: float = 1.0
 
     def attachment_of(self, camera: int) -> str:
         return f"{self.attachment} {camera}" if camera else self.attachment
@@ -44,7 +48,8 @@ STRUCTURE = TokenKind(
     _CELL_BYTES + structure.LIGHT_CELLS,
     _structure,
 )
-LEARNED = TokenKind("learned", "tokens", LEARNED_GRID, LEARNED_LENGTH, _PATCHES * (1 + LEARNED_LENGTH), _learned)
+# A network's tokens say what is there, which changes slowly along a path, so they place a view less sharply.
+LEARNED = TokenKind("learned", "tokens", LEARNED_GRID, LEARNED_LENGTH, _PATCHES * (1 + LEARNED_LENGTH), _learned, 0.4)
 TOKEN_KINDS = STRUCTURE, LEARNED
 
 

@@ -97,8 +97,7 @@ class History(NamedTuple):
         if travelling is not None:
             bag, signs = bag.subset(in_scene), {kind: each.without(travelling) for kind, each in signs.items()}
         shifted = {kind: each.shifted() for kind, each in signs.items()}
-        flanks = [self.milestones[-flank].signs for flank in FLANKS if flank <= len(self.milestones)]
-        earlier = {kind: [each[kind] for each in flanks if kind in each] for kind in signs}
+        earlier = [self.milestones[-flank].signs for flank in FLANKS if flank <= len(self.milestones)]
         sighting = Sighting(
             Appearance(bag, shifted, earlier, step, packed_light, descriptor), travelling, record.to_bytes()
         )

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from loopclosure.jit import brief_kernel
+from loopclosure.retrieval.chance import chance_level
 from loopclosure.retrieval.extents import leads
-from loopclosure.retrieval.ranking import background
-from loopclosure.retrieval.ridges import DECAY
-from loopclosure.retrieval.timeline import BLANK, LARGE_MAP, NONE, ORIGIN, Timeline, along
+from loopclosure.retrieval.timeline import BLANK, ORIGIN, Timeline
 from loopclosure.retrieval.token_search import ALONG_MAP, ALONG_PATH, HEIGHT
 
 STANDS_OUT = 3.0  # Deviations of word similarity, whose chance values have a long tail.
@@ -16,20 +15,18 @@ MOST_GAIN = 2.5  # From one view, either way, so that only a long ridge has a hi
 MOST_PROMISE = 12.0  # From a ridge's past, so that the frame at hand can still overrule it.
 _LATER_VISIT = 0.7  # A loop to the first visit takes out the most drift, so a later one must be clearly better.
 _SAMPLES = 128
-_SURROUNDINGS = np.arange(-64.0, 65.0, 2.0)  # Views either way that show what the site itself scores.
-_JUST_PASSED = 15.0  # Views behind the camera whose tokens are alike because the light and the street still are.
 _CHANCE_HEIGHT = 1.0  # Deviations that the best of a few neighbouring views reaches.
 
 
-def chance_level(timeline: Timeline, similarities: np.ndarray, cameras: int) -> tuple[float, float]:
-    """The level and spread of unrelated views. In a large map, the query's whole site stands above the rest."""
-    stride = len(similarities) // (_SAMPLES * cameras) * cameras + 1  # A rig's views alternate, so meet each in turn.
-    everywhere = np.arange(0, len(similarities), stride)
-    levels = [background(similarities[everywhere[timeline.links[everywhere, BLANK] == 0]])]
-    around = along(timeline.links, timeline.path, np.array([similarities.argmax()], np.int32), _SURROUNDINGS)[0]
-    if len(around := around[around != NONE]) > len(_SURROUNDINGS) / 8 and len(similarities) > LARGE_MAP:
-        levels.append(background(similarities[around]))
-    return (0.0, 0.0) if np.isnan(levels[0][0]) else max(levels, key=sum)
+def word_chance(timeline: Timeline, similarities: np.ndarray) -> tuple[float, float]:
+    """The level and spread of unrelated views' word similarities."""
+
+    def unless_blank(slots: np.ndarray) -> np.ndarray:
+        return np.where(timeline.links[slots, BLANK], np.float32(np.nan), similarities[slots])
+
+    pool = np.arange(len(similarities), dtype=np.int32)
+    level, spread = chance_level(timeline, pool, int(similarities.argmax()), unless_blank, _SAMPLES)
+    return (0.0, 0.0) if math.isnan(level) else (level, spread)
 
 
 @brief_kernel
@@ -40,24 +37,21 @@ def unusual(
     path: np.ndarray,
     level: float,
     spread: float,
-    step: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The word similarities less what is `usual`, the next `usual`, and the available slots."""
+    rate: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The word similarities less what is `usual`, and `usual` moved towards them by `rate`."""
     words, after = np.empty_like(similarities), np.empty_like(similarities)
-    available, count, rate = np.empty(len(words) + 1, np.int32), 0, 1 - DECAY ** (2 * step)
     for slot, similarity in enumerate(similarities):
         before = usual[slot] if slot < len(usual) else np.float32(0)
         after[slot] = before + rate * (min(max(similarity - level, -spread), STANDS_OUT * spread) - before)
         share = is_available[slot] * (_LATER_VISIT if path[slot, ORIGIN] > 0 else 1.0)
         words[slot] = max(similarity - max(before, 0), 0) * share
-        available[count] = slot
-        count += is_available[slot]
-    return words, after, available[:count]
+    return words, after
 
 
 @brief_kernel
 def gains_of(
-    words: np.ndarray, chance: float, tokens: np.ndarray, extents: np.ndarray, lags: np.ndarray, own: int
+    words: np.ndarray, chance: float, tokens: np.ndarray, extents: np.ndarray, is_left: np.ndarray, own: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The words' heights, both retrievers' leads, and both their gains.
 
@@ -67,7 +61,7 @@ def gains_of(
     heights, token_heights, rivals = np.empty_like(words), np.empty_like(words), np.empty_like(words)
     for row in range(len(words)):
         heights[row], token_heights[row] = math.log(words[row] / chance + 0.1), tokens[row, HEIGHT]
-        rivals[row] = np.nan if lags[row] < _JUST_PASSED else tokens[row, HEIGHT]
+        rivals[row] = tokens[row, HEIGHT] if is_left[row] else np.nan
     word_leads, token_leads = leads(heights, heights[:own], extents), leads(token_heights, rivals[:own], extents)
     word_gains, token_gains = np.empty_like(words), np.zeros_like(words)
     for row, height in enumerate(token_heights):
@@ -77,7 +71,7 @@ def gains_of(
             excess = excess if math.isnan(token_leads[row]) else min(excess, token_leads[row] + 1.25 * _CHANCE_HEIGHT)
             flank = max(tokens[row, ALONG_MAP], tokens[row, ALONG_PATH])
             excess -= max(excess if math.isnan(flank) else flank, 0)
-            token_gains[row] = min(max(excess, -MOST_GAIN), 0.0 if lags[row] < _JUST_PASSED else MOST_GAIN)
+            token_gains[row] = min(max(excess, -MOST_GAIN), MOST_GAIN) if is_left[row] else -MOST_GAIN
     return heights, word_leads, token_leads, word_gains, token_gains
 
 

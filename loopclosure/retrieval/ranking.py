@@ -5,15 +5,6 @@ import numpy as np
 from loopclosure.jit import brief_kernel
 
 
-def background(sample: np.ndarray) -> tuple[float, float]:
-    """The median of a small sample of similarities, and their deviation. The lower half holds no true match."""
-    known = sorted(value for value in sample.tolist() if value == value)
-    if not known:
-        return np.nan, np.nan
-    half = len(known) // 2
-    return known[half], (np.pi / 2) ** 0.5 * (half * known[half] - sum(known[:half])) / max(half, 1)
-
-
 @brief_kernel
 def strongest(values: np.ndarray, count: int) -> np.ndarray:
     """The indices of the `count` largest positive values, largest first."""

@@ -8,20 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.features.structure import light_change
-from loopclosure.features.tokens import STRUCTURE, TokenKind
+from loopclosure.features.tokens import TokenKind
 from loopclosure.jit import brief_kernel
 from loopclosure.retrieval.extents import Extent, extents_of
-from loopclosure.retrieval.gains import MOST_GAIN, MOST_PROMISE, STANDS_OUT, chance_level, gains_of, promise_of, unusual
+from loopclosure.retrieval.gains import MOST_GAIN, MOST_PROMISE, STANDS_OUT, gains_of, promise_of, unusual, word_chance
 from loopclosure.retrieval.index import WordBag
 from loopclosure.retrieval.ranking import strongest
 from loopclosure.retrieval.retrievers import Retrievers
 from loopclosure.retrieval.ridges import DECAY, Ridges
-from loopclosure.retrieval.timeline import GAP, NONE, lags_of, slope
-from loopclosure.retrieval.token_search import ALONG_PATH, HEIGHT, TokenEvidence, TokenSearch
+from loopclosure.retrieval.timeline import GAP, LEAST_REACH, NONE, lags_of, slope
+from loopclosure.retrieval.token_search import HEIGHT, TokenEvidence, TokenSearch
 from loopclosure.retrieval.tokens import ShiftedSigns
 
 _SHORTLIST = 12  # Views that each retriever proposes.
 _BY_CHANCE = 16  # The rank at which word similarity is taken to be chance.
+_JUST_PASSED = 15.0  # Views behind the camera whose tokens are alike because the light and the street still are.
 
 
 class Appearance(NamedTuple):
@@ -29,7 +30,7 @@ class Appearance(NamedTuple):
 
     bag: WordBag
     signs: Mapping[TokenKind, ShiftedSigns]
-    earlier: Mapping[TokenKind, Sequence[ShiftedSigns]]
+    earlier: Sequence[Mapping[TokenKind, ShiftedSigns]]
     step: float
     light: bytes
     descriptor: bytes | None = None
@@ -84,30 +85,22 @@ class Search:
     def __init__(self, retrievers: Retrievers, query: Appearance, scope: Scope, trail: Trail) -> None:
         self.timeline = timeline = retrievers.timeline
         self._query, self._lights, step = query, retrievers.lights, query.step
+        self._rate = 1 - DECAY ** (2 * step)  # By which what is usual follows this view.
         self.similarities = retrievers.words.similarities(query.bag, len(timeline.keys))
         self.latest = timeline.slots(scope.latest)
-        level, spread = chance_level(timeline, self.similarities, len(self.latest) or 1)
+        level, spread = word_chance(timeline, self.similarities)
         notable = STANDS_OUT * spread
-        self.recent = [
-            slope(timeline.links, timeline.path, self.similarities, slot, level + notable) for slot in self.latest
-        ]
+        self.recent = self._behind(level + notable, LEAST_REACH)
         is_available = self._availability(scope)
-        words, usual, available = unusual(
-            self.similarities, trail.usual, is_available, timeline.path, level, spread, step
-        )
-        by_words = strongest(words, _BY_CHANCE)
-        self._tokens = {
-            kind: TokenSearch(retrievers.tokens[kind], signs, query.earlier[kind], available, trail.turn)
-            for kind, signs in query.signs.items()
-        }
-        shortlists = [
-            by_words[:_SHORTLIST],
-            trail.by_words.onward(timeline, step),
-            trail.by_tokens.onward(timeline, step),
-        ]
-        own = _distinct(
-            np.concatenate(shortlists + [each.best(_SHORTLIST) for each in self._tokens.values()]), is_available
-        )
+        is_left = is_available.copy()
+        for slots in self._behind(math.inf, _JUST_PASSED):
+            is_left[slots] = False
+        words, usual = unusual(self.similarities, trail.usual, is_available, timeline.path, level, spread, self._rate)
+        by_words, left = strongest(words, _BY_CHANCE), np.flatnonzero(is_left).astype(np.int32)
+        self._tokens = TokenSearch(retrievers.tokens, query.signs, query.earlier, left, trail.turn)
+        onward = trail.by_words.onward(timeline, step), trail.by_tokens.onward(timeline, step)
+        shortlists = by_words[:_SHORTLIST], *onward, *self._tokens.shortlists(_SHORTLIST)
+        own = _distinct(np.concatenate(shortlists), is_available)
         # A caller's views come last, and take no part in the ridges, so that wrong ones displace nothing.
         given = timeline.slots(scope.proposed)
         if query.descriptor is not None:
@@ -117,11 +110,12 @@ class Search:
         self._slots, self._own = slots, len(own)
         self._extents = extents_of(timeline.links, timeline.path, slots, self.similarities, level, notable)
         self._lags = lags_of(timeline.path, slots, np.array(self.latest, np.int32))
-        self._kinds, self._evidence = self._best_tokens()
+        is_left = is_left[slots]
+        self._kinds, self._evidence = self._tokens.table(timeline, slots, is_left)
 
         chance = max(level + notable, words.item(by_words[-1]) if len(by_words) == _BY_CHANCE else 0, 1e-6)
         self._heights, self._word_leads, self._token_leads, word_gains, token_gains = gains_of(
-            words[slots], chance, self._evidence, self._extents, self._lags, len(own)
+            words[slots], chance, self._evidence, self._extents, is_left, len(own)
         )
         word_ridges, word_sums = trail.by_words.extended(timeline, own, word_gains, step, MOST_PROMISE)
         token_ridges, token_sums = trail.by_tokens.extended(timeline, own, token_gains, step, math.inf)
@@ -129,17 +123,9 @@ class Search:
         self._gains, self._token_gains, self._token_sums = word_gains + token_gains, token_gains, token_sums
         self.trail = Trail(word_ridges, token_ridges, usual, trail.usual_rival, trail.turn + 1)
 
-    def _best_tokens(self) -> tuple[list[TokenKind], np.ndarray]:
-        """For each candidate, the kind of token that speaks most for it, and that kind's row of evidence."""
-        kinds, best = [STRUCTURE] * len(self._slots), None
-        for kind, search in self._tokens.items():
-            table = search.table(self.timeline, self._slots)
-            if best is None:
-                kinds, best = [kind] * len(table), table
-            else:
-                for row in np.flatnonzero(np.isnan(best[:, HEIGHT]) | (table[:, HEIGHT] > best[:, HEIGHT])):
-                    kinds[row], best[row] = kind, table[row]
-        return kinds, np.full((len(kinds), ALONG_PATH + 1), np.nan, np.float32) if best is None else best
+    def _behind(self, level: float, reach: float) -> list[np.ndarray]:
+        timeline = self.timeline
+        return [slope(timeline.links, timeline.path, self.similarities, slot, level, reach) for slot in self.latest]
 
     def _availability(self, scope: Scope) -> np.ndarray:
         timeline = self.timeline
@@ -173,13 +159,12 @@ class Search:
         trail, step, rival = self.trail, self._query.step, 0.0 if math.isnan(rival) else rival
         ridges = trail.by_words.raised(self.timeline.slots(gains), [step * each for each in gains.values()])
         if not math.isnan(usual := trail.usual_rival):  # A geometric mean, so that one twin does not set it.
-            rival = (usual + 1) * ((rival + 1) / (usual + 1)) ** (1 - DECAY ** (2 * step)) - 1
+            rival = (usual + 1) * ((rival + 1) / (usual + 1)) ** self._rate - 1
         self.trail = trail._replace(by_words=ridges, usual_rival=rival)
 
     def correlation_outside(self, key: int, cells: np.ndarray) -> float:
         """The structure tokens' correlation in the part of the query that is not marked."""
-        search = self._tokens.get(STRUCTURE)
-        return np.nan if search is None else search.correlation_outside(self.timeline.slot_of[key], cells)
+        return self._tokens.correlation_outside(self.timeline.slot_of[key], cells)
 
     def proposal(self, index: int) -> Proposal:
         slot, tokens, gain, ridge = self._slots.item(index), TokenEvidence(), math.nan, math.nan

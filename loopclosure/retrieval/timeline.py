@@ -16,7 +16,6 @@ PREVIOUS, NEXT, BLANK = range(3)
 POSITION, ORIGIN, STEP = range(3)
 NONE = -1
 LEAST_REACH = 5.0  # Views over which a place reaches, even where words see nothing.
-LARGE_MAP = 256  # Views from which a map may hold several sites, each with its own level of chance.
 GAP = 3  # This many dissimilar views end a place; one or two may be a passer-by or a jolt.
 
 
@@ -128,10 +127,10 @@ def walk(links: np.ndarray, slot: int, limit: int) -> np.ndarray:
 
 
 @brief_kernel
-def slope(links: np.ndarray, path: np.ndarray, scores: np.ndarray, slot: int, level: float) -> np.ndarray:
-    """The slots from `slot` back, up to where those that score no more than `level` are GAP ahead of the others."""
+def slope(links: np.ndarray, path: np.ndarray, scores: np.ndarray, slot: int, level: float, reach: float) -> np.ndarray:
+    """The slots from `slot` back for `reach` views, and on until those that score at most `level` lead by GAP."""
     start, count, low = slot, 0, 0
-    while slot != NONE and (low < GAP or path[start, POSITION] - path[slot, POSITION] < LEAST_REACH):
+    while slot != NONE and (low < GAP or path[start, POSITION] - path[slot, POSITION] < reach):
         if path[slot, STEP] and not links[slot, BLANK]:
             low = low + 1 if scores[slot] <= level else max(low - 1, 0)
         slot, count = links[slot, PREVIOUS], count + 1

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from loopclosure.features.tokens import TokenKind
-from loopclosure.jit import brief_kernel, inline, int64, kernel, popcount
+from loopclosure.jit import brief_kernel, differing_bits, inline, kernel
 
-ACROSS, UP = 4, 1  # Tokens by which a view may have moved: a sixth of its width, and a sixteenth of its height.
+ACROSS, UP = 6, 1  # Tokens by which a view may have moved: a quarter of its width, and a sixteenth of its height.
 _COLUMNS, _ROWS = 2 * ACROSS + 1, 2 * UP + 1
 _SKETCH_TOKENS = 48  # The first pass reads these alone, and does not look up or down.
 _BENDING = 0.9  # What a quadrant's agreement is worth one token from the whole view's shift, as under parallax.
@@ -141,14 +141,6 @@ def _gather(words: np.ndarray, valid: np.ndarray, partners: np.ndarray) -> np.nd
 
 
 @inline
-def _differing(query: np.ndarray, mask: np.ndarray, stored: np.ndarray) -> int:
-    total = np.uint64(0)
-    for i in range(len(stored)):
-        total += popcount((query[i] ^ stored[i]) & mask[i])
-    return int64(total)
-
-
-@inline
 def _scaling(mask: np.ndarray) -> tuple[float, float]:
     """A correlation is `(half - differing) * gain`. The root of the overlap keeps chance the same at every shift."""
     count = 0
@@ -159,17 +151,16 @@ def _scaling(mask: np.ndarray) -> tuple[float, float]:
 
 @kernel
 def _rough(query: np.ndarray, sketches: np.ndarray, has_tokens: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    scalings, found = np.empty((_COLUMNS, 2)), np.empty(len(slots), np.float32)
+    scalings, found = np.empty((_COLUMNS, 2), np.float32), np.empty(len(slots), np.float32)
     for shift in range(_COLUMNS):
         scalings[shift, 0], scalings[shift, 1] = _scaling(query[shift, 1])
+    size = sketches.shape[1]
     for index, slot in enumerate(slots):
-        best = np.nan
-        if slot >= 0 and has_tokens[slot]:
-            best = -1.0
-            for shift in range(_COLUMNS):
-                differing = _differing(query[shift, 0], query[shift, 1], sketches[slot])
-                best = max(best, (scalings[shift, 0] - differing) * scalings[shift, 1])
-        found[index] = best
+        best = np.float32(-1)
+        for shift in range(_COLUMNS):
+            differing = differing_bits(query, 2 * shift * size, (2 * shift + 1) * size, sketches, slot * size, size)
+            best = max(best, (scalings[shift, 0] - differing) * scalings[shift, 1])
+        found[index] = best if has_tokens[slot] else np.nan
     return found
 
 
@@ -177,28 +168,28 @@ def _rough(query: np.ndarray, sketches: np.ndarray, has_tokens: np.ndarray, slot
 def _exact(
     query: np.ndarray, quadrants: np.ndarray, has_tokens: np.ndarray, slots: np.ndarray, grid: tuple[int, int]
 ) -> np.ndarray:
-    size = quadrants.shape[1] // 4
-    parts = np.full((len(slots), 4, _ROWS + 2, _COLUMNS + 2), -1, np.float32)
+    length, count = quadrants.shape[1], len(slots)
+    size, parts = length // 4, np.full((4, _ROWS + 2, _COLUMNS + 2, count), -1, np.float32)
     for shift in range(len(query)):
         for quadrant in range(4):
-            words, mask = query[shift, 0, quadrant * size :], query[shift, 1, quadrant * size : (quadrant + 1) * size]
-            half, gain = _scaling(mask)
-            for index, slot in enumerate(slots):
-                differing = _differing(words, mask, quadrants[slot, quadrant * size : (quadrant + 1) * size])
-                parts[index, quadrant, 1 + shift // _COLUMNS, 1 + shift % _COLUMNS] = (half - differing) * gain
-    found = np.full((len(slots), 4), np.nan, np.float32)
-    for index, slot in enumerate(slots):
-        best = np.float32(-1)
-        for y in range(_ROWS * (slot >= 0 and has_tokens[slot])):
-            for x in range(_COLUMNS):
-                total, weakest = np.float32(0), np.float32(1)
-                for quadrant in range(4):
-                    part, near = parts[index, quadrant], np.float32(-1)
-                    for row in range(y, y + 3):
-                        near = max(max(near, part[row, x]), max(part[row, x + 1], part[row, x + 2]))
-                    near = max(part[y + 1, x + 1], np.float32(_BENDING) * near)
-                    total, weakest = total + near, min(weakest, near)
-                if total > best:
-                    best, found[index, 0], found[index, 1] = total, total / 4, weakest
-                    found[index, 2], found[index, 3] = (x - ACROSS) / grid[1], (y - UP) / grid[0]
+            half, gain = _scaling(query[shift, 1, quadrant * size : (quadrant + 1) * size])
+            start = 2 * shift * length + quadrant * size
+            for i in range(count):
+                stored = max(slots[i], 0) * length + quadrant * size
+                differing = differing_bits(query, start, start + length, quadrants, stored, size)
+                parts[quadrant, 1 + shift // _COLUMNS, 1 + shift % _COLUMNS, i] = (half - differing) * gain
+    found, bent = np.full((count, 4), np.nan, np.float32), np.empty((4, count), np.float32)
+    for shift in range(len(query)):
+        y, x = divmod(shift, _COLUMNS)
+        for quadrant in range(4):
+            for i in range(count):
+                near = np.float32(-1)
+                for around in range(9):
+                    near = max(near, parts[quadrant, y + around // 3, x + around % 3, i])
+                bent[quadrant, i] = max(parts[quadrant, y + 1, x + 1, i], np.float32(_BENDING) * near)
+        for i, slot in enumerate(slots):
+            correlation = (bent[0, i] + bent[1, i] + bent[2, i] + bent[3, i]) / 4
+            if not correlation <= found[i, 0] and slot >= 0 and has_tokens[slot]:
+                found[i, 0], found[i, 1] = correlation, min(min(bent[0, i], bent[1, i]), min(bent[2, i], bent[3, i]))
+                found[i, 2], found[i, 3] = (x - ACROSS) / grid[1], (y - UP) / grid[0]
     return found

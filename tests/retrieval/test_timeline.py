@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from loopclosure.retrieval.chance import chance_level
 from loopclosure.retrieval.extents import extents_of, is_one_place, leads
-from loopclosure.retrieval.gains import chance_level
-from loopclosure.retrieval.ranking import background, strongest
+from loopclosure.retrieval.ranking import strongest
 from loopclosure.retrieval.ridges import Ridges
-from loopclosure.retrieval.timeline import Timeline, slope, walk
+from loopclosure.retrieval.timeline import LEAST_REACH, Timeline, slope, walk
 
 
 def timeline_of(count, blank=(), step=1.0):
@@ -37,12 +37,12 @@ def test_removal_relinks_neighbours_and_frees_the_slot():
 def test_recent_views_reach_across_a_passer_by_and_a_covered_lens():
     scores = scores_with(100, (slice(95, 100), 0.9), (slice(90, 93), 0.8), (slice(78, 80), 0.7), (20, 0.5))
     timeline = timeline_of(100, blank=range(80, 90))
-    assert slope(timeline.links, timeline.path, scores, 99, 0.1).tolist() == list(range(99, 74, -1))
+    assert slope(timeline.links, timeline.path, scores, 99, 0.1, LEAST_REACH).tolist() == list(range(99, 74, -1))
 
 
 def test_a_camera_that_has_not_moved_has_left_nothing():
     timeline = timeline_of(100, step=0.0)
-    assert len(slope(timeline.links, timeline.path, scores_with(100), 99, 0.1)) == 100
+    assert len(slope(timeline.links, timeline.path, scores_with(100), 99, 0.1, LEAST_REACH)) == 100
 
 
 def test_a_place_is_its_whole_peak_and_its_other_visits():
@@ -81,20 +81,32 @@ def test_a_ridge_learns_its_pace():
     assert total(100 + np.cumsum([3, -1] * 10)) < 0.3 * steady
 
 
-def test_the_background_is_that_of_the_lower_half():
-    sample = np.random.default_rng(0).normal(3, 0.5, 2000)
-    assert background(sample) == pytest.approx((3, 0.5), abs=0.03)
-    assert background(np.where(sample > 3.5, 50, np.where(np.arange(2000) % 9, sample, np.nan)))[1] < 0.55
-
-
-@pytest.mark.parametrize("count", [200, 400, 1000])
-def test_chance_is_measured_on_every_camera_of_a_rig(count):
-    """The first of three cameras sees nothing that is like the query, and so is under the median."""
-    similarities = np.float32(np.arange(3 * count) % 3 > 0)
+def chance_among(scores, best=0, samples=128):
     timeline = Timeline()
-    for key in range(3 * count):
-        timeline.add(key, None, False, 1.0)
-    assert chance_level(timeline, similarities, 3)[0] == 1
+    for key in range(len(scores)):
+        timeline.add(key, key - 1 if key else None, False, 1.0)
+    return chance_level(timeline, np.arange(len(scores), dtype=np.int32), best, scores.take, samples)
+
+
+def test_chance_is_that_of_the_lower_half():
+    scores = np.random.default_rng(0).normal(3, 0.5, 250)
+    assert chance_among(scores, samples=250) == pytest.approx((np.median(scores), scores.std()), abs=0.05)
+    with_matches = np.where(scores > 3.5, 50, np.where(np.arange(250) % 9, scores, np.nan))
+    assert chance_among(with_matches, samples=250)[1] < 0.6
+
+
+@pytest.mark.parametrize("samples", [24, 128])
+@pytest.mark.parametrize("count", [16, 23, 200, 400, 1000])
+def test_chance_is_measured_on_every_camera_of_a_rig(count, samples):
+    """The first of three cameras sees nothing that is like the query, and so is under the median."""
+    assert chance_among(np.float32(np.arange(3 * count) % 3 > 0), samples=samples)[0] == 1
+
+
+def test_in_a_large_map_chance_is_that_of_the_site_round_the_best_match():
+    scores = np.random.default_rng(0).normal(0, 0.1, 5000)
+    scores[2000:2200] += 1
+    assert chance_among(scores, best=2100)[0] == pytest.approx(1, abs=0.05)
+    assert chance_among(scores, best=100)[0] == pytest.approx(0, abs=0.05)
 
 
 def test_strongest_is_a_partial_sort():

@@ -56,7 +56,7 @@ def test_a_shifted_view_is_found_with_its_shift(kind):
         correlations, weakest, *shifts = index.exactly(query.shifted(), slots).T
         overlap = (1 - abs(dx) / kind.grid[1]) * (1 - abs(dy) / kind.grid[0])
         assert [shifts[0][0] * kind.grid[1], shifts[1][0] * kind.grid[0]] == pytest.approx([dx, dy])
-        assert 0.7 * correlations[0] < weakest[0] < correlations[0]
+        assert (1 - 2 * abs(dx) / kind.grid[1]) ** 0.5 * 0.4 < weakest[0] < correlations[0]
         assert correlations[0] == pytest.approx(
             0.5 * overlap**0.5, abs=0.05
         )  # Equal noise flips a quarter of the signs.

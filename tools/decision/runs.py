@@ -177,6 +177,8 @@ def real_runs(sequence: Path, photographs: Sequence[Path], sift: Vocabulary | No
     few = partial(thinned, most_frames=_LONGEST_ALTERED // 2)
     yield plain
     yield from repeats(plain)
+    yield replace(plain, name=f"{sequence.name}, compressed", alter=alterations.compressed)
+    yield replace(plain, name=f"{sequence.name}, shifted", alter=alterations.shifted)
     yield altered("mirrored and backwards", alter=alterations.mirrored, order=backwards)
     yield altered("dark and thinned", alter=alterations.darkened, order=partial(few, least=2))
     yield altered("sparse", order=lambda truth: range(1, len(truth.loop), max(3, len(truth.loop) // 150)))

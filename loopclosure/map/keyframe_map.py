@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import logging
 import os
 from collections import OrderedDict
@@ -27,6 +28,7 @@ from loopclosure.retrieval.records import RECORD_VERSION
 from loopclosure.retrieval.retrievers import Retrievers
 from loopclosure.retrieval.timeline import BLANK
 from loopclosure.store import Keyframe, Link, MapStore, Observation, Session, View
+from loopclosure.store.visits import marked_views
 from loopclosure.verification.view import IndexedFeatures
 from loopclosure.vocabulary import Vocabulary
 
@@ -128,7 +130,8 @@ class KeyframeMap:
         rows = ((key, previous, remade.pop(key, record)) for key, previous, record in store.records(keys))
         self.retrievers.restore(rows, store.view_count(keys))
         overlaps = (pair for row in store.multi_camera_keyframes(keys) for pair in self._overlaps(*row))
-        for pair in chain(filter(self._shows_scenes, overlaps), store.linked_views(keys)):
+        revisits = heapq.merge(list(marked_views(store, keys)), store.linked_views(keys))
+        for pair in chain(filter(self._shows_scenes, overlaps), revisits):
             timeline.join(*pair)
         for key, descriptor in store.attachments(DESCRIPTOR):
             if key in timeline.slot_of:

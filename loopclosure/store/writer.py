@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 
 from loopclosure.files import FilePath, checked_path
-from loopclosure.store import codec
+from loopclosure.store import codec, visits
 from loopclosure.store.database import Database
 from loopclosure.store.items import Keyframe, Link, Observation, Session
 from loopclosure.store.new_file import new_file
@@ -145,6 +145,8 @@ class MapStore(MapReader):
         """Returns its index records, which the index needs to forget it."""
         views = keyframe.view_keys
         records = [self.record(key) for key in views]
+        for key, marks in visits.inherited(self, keyframe).items():
+            self.attach(key, {visits.VISITS: marks})
         self._db.run("DELETE FROM keyframes WHERE key = ?", (keyframe.key,))
         self.retire_keys(views.stop)
         self._db.run("DELETE FROM loops WHERE query = ?1 OR match = ?1", (keyframe.key,))

@@ -167,6 +167,22 @@ def test_a_third_visit_is_not_ambiguous_and_joins_the_first(lap_images):
     assert all(abs(loop.match_id - (loop.query_id - len(lap_images) + 10)) <= 1 for loop in loops)
 
 
+@pytest.mark.parametrize("removed", [[0], [1], [0, 1], [1, 0]], ids=str)
+def test_visits_stay_one_place_when_those_that_joined_them_are_removed(lap_images, tmp_path, removed):
+    def visit(number, **options):
+        with LoopDetector(map=tmp_path / "map", **options) as detector:
+            step = detector.localize if detector.read_only else detector.add
+            frames = (np.roll(image, 8 * number, axis=1) for image in lap_images[10:30])
+            return sum(len(step(frame).loops) for frame in frames)
+
+    assert [visit(number) for number in range(4)] == [0, 20, 20, 20]
+    for session in removed:
+        with LoopDetector(map=tmp_path / "map") as detector:
+            for id in range(20):
+                detector.remove(id, session)
+    assert visit(4, read_only=True) == 20
+
+
 def test_features_that_crowd_on_a_poster_make_no_loop():
     walk = synthetic.poster_rooms(seed=1)
     frames = (Features(*cv2.ORB_create(1000).detectAndCompute(image, None), (640, 480)) for image in walk.images())

@@ -77,10 +77,16 @@ def test_a_poor_match_is_a_loop_only_between_good_ones():
 
 def test_a_revisit_reaches_back_and_on_over_matches_that_could_not_start_it():
     def run(middle):
-        return frames_of(released([[(i, middle if i == 8 else 0.4)] for i in range(16)]))
+        return frames_of(released([[(i, middle if i == 5 else 0.6)] for i in range(11)]))
 
-    assert run(0.4) == []
-    assert run(STRONG) == list(range(2, 16))
+    assert run(0.6) == []
+    assert run(STRONG) == list(range(1, 10))
+
+
+def test_the_last_weak_match_of_a_revisit_is_a_loop_only_if_later_ones_bear_it_out():
+    start = [[(0, STRONG)], [(1, STRONG)], [(2, 0.8)]]
+    assert frames_of(released([*start, *[[]] * 12])) == [0, 1]
+    assert [(each.query_key, frame) for each, frame in released([*start, [(3, STRONG)]])][2:] == [(2, 3), (3, 3)]
 
 
 def test_what_was_held_long_ago_is_not_confirmed_by_a_later_revisit():
@@ -96,7 +102,7 @@ def test_tokens_alone_prove_a_revisit_only_in_other_light(light_change, found):
         proposal = Proposal(frame, (frame, frame, 5.0, 5.0), tokens=TokenEvidence(height=4.0), **figures)
         decision = test.step(revisits, [Match(frame, proposal, Agreement(0, np.empty((0, 2))), 0.5, rest=-1.0)], 1.0)
         revisits, loops = decision.revisits, loops + decision.released
-    assert len(loops) == found
+    assert len(loops + test.at_the_end(revisits)) == found
 
 
 def test_an_equal_place_is_a_twin_unless_the_way_there_rules_it_out():

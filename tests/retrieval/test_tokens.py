@@ -7,6 +7,9 @@ from scipy import ndimage
 
 from loopclosure.features.structure import PROJECTION, structure_of, structure_tokens
 from loopclosure.features.tokens import STRUCTURE, TOKEN_KINDS
+from loopclosure.jit import differing_bits, numba
+from loopclosure.retrieval.timeline import Timeline
+from loopclosure.retrieval.token_search import HEIGHT, TokenSearch
 from loopclosure.retrieval.tokens import ACROSS, UP, Signs, TokenIndex, centred_signs
 
 
@@ -63,6 +66,51 @@ def test_a_shifted_view_is_found_with_its_shift(kind):
         assert abs(correlations[1]) < 0.04 and np.isnan(correlations[2:]).all()
         rough = index.roughly(query.shifted(), slots)
         assert np.isnan(rough[2:]).all() and (dy or rough[0] > 0.3 > 0.1 > rough[1])
+
+
+@pytest.mark.parametrize("count", [8, 48, 248])
+def test_differing_bits_are_counted_as_by_numpy(count):
+    counted = numba.njit(lambda query, stored, count: differing_bits(query, 3, 300, stored, 5, count))
+    query, stored = np.random.default_rng(count).integers(1 << 64, size=(2, 600), dtype=np.uint64)
+    differing = (query[3:][:count] ^ stored[5:][:count]) & query[300:][:count]
+    assert counted(query, stored, count) == np.unpackbits(differing.view(np.uint8)).sum()
+    assert counted(query | ~query, stored & ~stored, count) == 64 * count
+
+
+def search_of(views, query, available, turn=0):
+    """`views` and `query` have tokens by kind. Slots beyond the views have none."""
+    timeline, indexes = Timeline(), {kind: index_of(kind, *tokens) for kind, tokens in views.items()}
+    for key in range(available):
+        timeline.add(key, key - 1, False, 1.0)
+    for index in indexes.values():
+        index.reserve(available)
+    signs = {kind: signs_of(kind, tokens).shifted() for kind, tokens in query.items()}
+    return timeline, indexes, lambda: TokenSearch(indexes, signs, [], np.arange(available, dtype=np.int32), turn)
+
+
+def test_two_kinds_together_stand_higher_than_either_and_leave_chance_as_it_was():
+    rng, slots = np.random.default_rng(0), np.arange(60, dtype=np.int32)
+    views = {kind: rng.normal(size=(60, *kind.grid, kind.length)).astype(np.float32) for kind in TOKEN_KINDS}
+    query = {kind: tokens[7] + rng.normal(0, 4, tokens[7].shape).astype(np.float32) for kind, tokens in views.items()}
+
+    def heights(*kinds):
+        timeline, _, search = search_of(views, {kind: query[kind] for kind in kinds}, len(slots))
+        return search().table(timeline, slots, np.ones(len(slots), bool))[1][:, HEIGHT]
+
+    together, alone = heights(*TOKEN_KINDS), [heights(kind) for kind in TOKEN_KINDS]
+    assert together[7] > max(each[7] for each in alone) > 5
+    assert np.delete(together, 7).std() < 1.2 * max(np.delete(each, 7).std() for each in alone)
+
+
+def test_in_a_large_map_the_newest_views_are_read_every_time_and_the_others_by_turns():
+    tokens, size = np.random.default_rng(0).normal(size=(*STRUCTURE.grid, 64)).astype(np.float32), 10_000
+    found = []
+    for turn in range(3):
+        _, indexes, search = search_of({STRUCTURE: []}, {STRUCTURE: tokens}, size, turn)
+        for slot in (100, size - 100):
+            indexes[STRUCTURE].add(slot, signs_of(STRUCTURE, tokens).words)
+        found += np.concatenate(search().shortlists(12)).tolist()
+    assert (found.count(100), found.count(size - 100)) == (1, 3)
 
 
 def test_tokens_that_are_left_out_say_nothing():

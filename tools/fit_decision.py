@@ -73,10 +73,11 @@ def calibration_of(replays: Sequence[Replay]) -> np.ndarray:
 
 
 def _scored(replays: Sequence[Replay]) -> tuple[np.ndarray, np.ndarray]:
-    found = [checks_of(replay, ["log-likelihood ratio", "support", "evidence", "strength"]) for replay in replays]
+    names = ["log-likelihood ratio", "support", "evidence", "structure ridge", "strength"]
+    found = [checks_of(replay, names) for replay in replays]
     labels, rows = (np.concatenate([each[part] for each in found]) for part in (1, 2))
     kept = (labels == Label.RIGHT) | (labels == Label.FALSE)
-    return np.column_stack([rows[:, :-1], rows[:, -1] > 0])[kept], labels[kept] == Label.RIGHT
+    return np.column_stack([np.nan_to_num(rows[:, :-1]), rows[:, -1] > 0])[kept], labels[kept] == Label.RIGHT
 
 
 def print_bands(by_site: dict[str, list[Replay]]) -> None:

@@ -47,11 +47,11 @@ class LoopFilter(NamedTuple):
         best = max((match.agreement.score for match in matches if not match.is_recent), default=0.0)
         matches = [weighed(self.model, match, best) for match in matches]
         options = [self._continued(aged, match, step) for match in matches if not match.is_recent]
-        revisits: list[Revisit] = []
+        revisits, places = list[Revisit](), list[Match]()
         for option in sorted(options, key=self._rank):
             if all(is_elsewhere(option.last.proposal, other.last.proposal) for other in revisits):
                 revisits.append(_on_best_view(option, options))
-        places = [revisit.last for revisit in revisits]
+                places += option.last, revisits[-1].last
         revisits = [revisit.holding(self._with_twins(revisit, revisits)) for revisit in revisits]
         stated = {revisit.last.match_key: self._stated(revisit.last, revisit) for revisit in revisits}
         revisits += [revisit.missed(step) for revisit in aged if not any(map(revisit.reaches, places))]
@@ -107,12 +107,19 @@ class LoopFilter(NamedTuple):
 
 
 def _on_best_view(revisit: Revisit, options: Sequence[Revisit]) -> Revisit:
-    """A path may lead to one view of a place while another, with inliers, is clearly better. So is its pose."""
+    """A path may lead to one view of a place while another is clearly better. So is its pose.
+
+    If that view is out of the path's reach, the path was beside the true one, and so is what it holds.
+    """
     own = revisit.last
     near = (each.last for each in options if not is_elsewhere(each.last.proposal, own.proposal))
-    best = max((match for match in near if match.agreement.strength), key=lambda match: match.score, default=own)
-    is_better = best.score > _CLEARLY_BETTER * own.score and best.support > SURE
-    return revisit._replace(last=best) if is_better else revisit
+    shown = (match for match in near if match.agreement.strength or (own.support <= SURE and revisit.reaches(match)))
+    best = max(shown, key=lambda match: match.score, default=own)
+    if not (best.score > _CLEARLY_BETTER * own.score and best.support > SURE):
+        return revisit
+    if not revisit.reaches(best):
+        revisit = revisit.without({match.query_key for match in revisit.waiting})
+    return revisit._replace(last=best)
 
 
 def _is_twin(other: Revisit, own: Revisit) -> bool:

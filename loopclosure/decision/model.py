@@ -87,8 +87,8 @@ class DecisionModel(NamedTuple):
 
     The members' hidden units lie side by side, and `output` has a row for each member.
     A known measurement adds its row of `weights` times its value, and a NaN adds its row of `missing`.
-    `calibration` weighs 1, a match's ratio and support, its revisit's evidence, and whether it has inliers, into the
-    log-odds that the match is right.
+    `calibration` weighs 1, a match's ratio and support, its revisit's evidence, its tokens' ridge, and whether it has
+    inliers, into the log-odds that the match is right.
     """
 
     weights: np.ndarray
@@ -113,7 +113,7 @@ class DecisionModel(NamedTuple):
 
     def _is_whole(self) -> bool:
         size, members = self.biases.size, max(len(np.atleast_1d(self.output)), 1)
-        shapes = [(len(MEASUREMENTS), size)] * 2 + [(size,), (members, size / members + 1), (5,)]
+        shapes = [(len(MEASUREMENTS), size)] * 2 + [(size,), (members, size / members + 1), (6,)]
         return all(array.shape == shape and np.isfinite(array).all() for array, shape in zip(self, shapes, strict=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -131,7 +131,8 @@ class DecisionModel(NamedTuple):
         return sum(ratios[:half]) / half, sum(ratios) / len(ratios)
 
     def probability(self, match: Match, evidence: float) -> float:
-        figures = 1.0, match.ratio, match.support, evidence, match.agreement.strength > 0
+        ridge = 0.0 if math.isnan(match.proposal.ridge) else match.proposal.ridge
+        figures = 1.0, match.ratio, match.support, evidence, ridge, match.agreement.strength > 0
         return (1 + math.tanh(sum(map(operator.mul, self.calibration.tolist(), figures)) / 2)) / 2
 
 

@@ -54,7 +54,8 @@ class Verifier:
             elif found == places - 1 and not (best or is_promising):
                 found, is_tried = places, False  # The last place is only a rival, and a hopeless match needs none.
             else:
-                is_tried = found < places or has_twin
+                # Look-alikes on a ridge must not crowd out a view that words clearly favour.
+                is_tried = found < places or has_twin or (is_promising and _is_favoured(similarity, matches))
             if is_tried:
                 matches.append(match := self._examined(search.proposal(index), search))
                 if not match.is_recent:
@@ -146,11 +147,14 @@ def _shares_place(extent: Extent, match: Match) -> bool:
     )
 
 
+def _is_favoured(similarity: float, tried: list[Match]) -> bool:
+    return similarity > _CLEARLY_MORE * max((match.proposal.similarity for match in tried), default=0.0)
+
+
 def _is_worth_trying(near: list[Match], similarity: float, may_climb: bool) -> bool:
     """Another view of a place that has been verified: if words favour it, or if nothing has led to the right one."""
-    if similarity > _CLEARLY_MORE * max(match.proposal.similarity for match in near):
-        return True
-    return may_climb and not near[0].is_recent and not near[0].proposal.token_lead > 1
+    is_unguided = may_climb and not near[0].is_recent and not near[0].proposal.token_lead > 1
+    return _is_favoured(similarity, near) or is_unguided
 
 
 def is_elsewhere(first: Proposal, second: Proposal) -> bool:

@@ -89,6 +89,13 @@ def test_the_last_weak_match_of_a_revisit_is_a_loop_only_if_later_ones_bear_it_o
     assert [(each.query_key, frame) for each, frame in released([*start, [(3, STRONG)]])][2:] == [(2, 3), (3, 3)]
 
 
+@pytest.mark.parametrize(("better", "found"), [(14, [0, 1, 2, 3, 4]), (17, [3, 4])])
+def test_a_path_that_proves_to_lie_beside_the_true_one_releases_nothing_of_its_own(better, found):
+    weak = [[(10 + i, 1.2, 30)] for i in range(3)]
+    frames = [*weak, [(13, 1.2, 30), (better, 1.2, 60)], [(better - 2, STRONG)]]
+    assert frames_of(released(frames)) == found
+
+
 def test_what_was_held_long_ago_is_not_confirmed_by_a_later_revisit():
     frames = [[(i, WEAK)] for i in range(3)] + [[(3, -1.5)]] * 15 + [[(3, STRONG)]]
     assert frames_of(released(frames)) == [18]

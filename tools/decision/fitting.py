@@ -46,7 +46,7 @@ class Member(NamedTuple):
 def committee(members: Sequence[Member]) -> DecisionModel:
     """Its probabilities are not yet calibrated."""
     *side_by_side, outputs = zip(*members, strict=True)
-    return DecisionModel(*(np.hstack(arrays) for arrays in side_by_side), np.array(outputs), np.zeros(5))
+    return DecisionModel(*(np.hstack(arrays) for arrays in side_by_side), np.array(outputs), np.zeros(6))
 
 
 def sites_left_out(sites: Sequence[str]) -> list[set[str]]:

@@ -16,7 +16,7 @@ from loopclosure.retrieval.index import WordBag
 from loopclosure.retrieval.ranking import strongest
 from loopclosure.retrieval.retrievers import Retrievers
 from loopclosure.retrieval.ridges import DECAY, Ridges
-from loopclosure.retrieval.timeline import GAP, LEAST_REACH, NONE, lags_of, slope
+from loopclosure.retrieval.timeline import GAP, LEAST_REACH, NONE, POSITION, lags_of, slope
 from loopclosure.retrieval.token_search import HEIGHT, TokenEvidence, TokenSearch
 from loopclosure.retrieval.tokens import ShiftedSigns
 
@@ -100,13 +100,14 @@ class Search:
         self._tokens = TokenSearch(retrievers.tokens, query.signs, query.earlier, left, trail.turn)
         onward = trail.by_words.onward(timeline, step), trail.by_tokens.onward(timeline, step)
         shortlists = by_words[:_SHORTLIST], *onward, *self._tokens.shortlists(_SHORTLIST)
-        own = _distinct(np.concatenate(shortlists), is_available)
+        own = _distinct(np.concatenate(shortlists), is_available, timeline.path)
         # A caller's views come last, and take no part in the ridges, so that wrong ones displace nothing.
         given = timeline.slots(scope.proposed)
         if query.descriptor is not None:
             alike = retrievers.descriptors.similarities(query.descriptor, len(words)) * is_available
             given += strongest(alike, 2).tolist()
-        slots = np.concatenate([own, _distinct(np.array(given, np.int32), is_available)]) if given else own
+        given = [slot for slot in dict.fromkeys(given) if is_available[slot]]
+        slots = np.concatenate([own, given], dtype=np.int32) if given else own
         self._slots, self._own = slots, len(own)
         self._extents = extents_of(timeline.links, timeline.path, slots, self.similarities, level, notable)
         self._lags = lags_of(timeline.path, slots, np.array(self.latest, np.int32))
@@ -187,12 +188,13 @@ class Search:
 
 
 @brief_kernel
-def _distinct(slots: np.ndarray, is_available: np.ndarray) -> np.ndarray:
+def _distinct(slots: np.ndarray, is_available: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """The first available slot at each position. A standing camera's keyframes would crowd out all others."""
     found, count = np.empty(len(slots), np.int32), 0
     for slot in slots:
         is_new = slot != NONE and is_available[slot]
         for other in found[:count]:
-            is_new &= other != slot
+            is_new &= path[other, POSITION] != path[slot, POSITION]
         found[count] = slot
         count += is_new
     return found[:count]

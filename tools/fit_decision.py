@@ -1,11 +1,11 @@
 """Fit the decision model, and score it with each site left out in turn.
 
-python -m tools.fit_decision SEQUENCES PHOTOGRAPHS [--sift VOCABULARY] [--skip NAME]... [--out FILE]
+python -m tools.fit_decision SEQUENCES PHOTOGRAPHS [--sift VOCABULARY] [--skip NAME]... [--keep] [--out FILE]
 
 It replays the real sequences, their altered forms and the rendered worlds with the shipped model, and fits a new one
 to their candidates. Each member of the model does without some sites. Each site is then replayed with only the members
 that never saw it. Those replays give the table, and calibrate the stated probabilities. A skipped sequence is scored
-but never fitted.
+but never fitted. `--keep` only scores and calibrates the shipped members; skip what their fit skipped.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from loopclosure.decision.model import SHIPPED, DecisionModel
 from loopclosure.sources.images import is_image
 from loopclosure.truth import Label
 from tools.decision.examples import NAMES, Candidates, Examples
-from tools.decision.fitting import committee, fit_member, sites_left_out
+from tools.decision.fitting import committee, fit_member, members_of, sites_left_out
 from tools.decision.runs import Replay, Run, real, real_runs, rendered_runs, site_of
 from tools.decision.tables import print_header, print_row, sequences_in
 
@@ -101,17 +101,21 @@ def main() -> None:
     parser.add_argument("photographs", type=Path)
     parser.add_argument("--sift", type=Path, help="a SIFT vocabulary, to fit its matches too")
     parser.add_argument("--skip", action="append", default=[], metavar="NAME")
+    parser.add_argument("--keep", action="store_true")
     parser.add_argument("--out", type=Path, default=SHIPPED)
     arguments = parser.parse_args()
     everything = sequences_in(arguments.sequences)
     fitted = [sequence for sequence in everything if sequence.name not in arguments.skip]
     photographs = sorted(filter(is_image, arguments.photographs.rglob("*")))
     with ProcessPoolExecutor() as pool:
-        tasks = [pool.submit(examples_from, each, photographs, arguments.sift) for each in [None, *fitted]]
-        examples = [each for task in tasks for each in task.result()]
         unseen = sites_left_out(list(dict.fromkeys(map(site_of, fitted))))
-        seen = ([each for each in examples if each.site not in sites] for sites in unseen)
-        members = list(pool.map(fit_member, seen, range(len(unseen))))
+        if arguments.keep:
+            members = members_of(DecisionModel.load())
+        else:
+            tasks = [pool.submit(examples_from, each, photographs, arguments.sift) for each in [None, *fitted]]
+            examples = [each for task in tasks for each in task.result()]
+            seen = ([each for each in examples if each.site not in sites] for sites in unseen)
+            members = list(pool.map(fit_member, seen, range(len(unseen))))
         scored = {}
         for site, sequences in groupby(everything, site_of):
             strangers = [member for member, sites in zip(members, unseen, strict=True) if site in sites] or members

@@ -22,6 +22,7 @@ from loopclosure.retrieval.tokens import ShiftedSigns
 
 _SHORTLIST = 12  # Views that each retriever proposes.
 _BY_CHANCE = 16  # The rank at which word similarity is taken to be chance.
+_SAME_VIEW = 0.2  # Keyframes within this share of a view say the same.
 _JUST_PASSED = 15.0  # Views behind the camera whose tokens are alike because the light and the street still are.
 
 
@@ -189,12 +190,12 @@ class Search:
 
 @brief_kernel
 def _distinct(slots: np.ndarray, is_available: np.ndarray, path: np.ndarray) -> np.ndarray:
-    """The first available slot at each position. A standing camera's keyframes would crowd out all others."""
+    """The first available slot of each view. A slow camera's keyframes would crowd out all others."""
     found, count = np.empty(len(slots), np.int32), 0
     for slot in slots:
         is_new = slot != NONE and is_available[slot]
         for other in found[:count]:
-            is_new &= path[other, POSITION] != path[slot, POSITION]
+            is_new &= abs(path[other, POSITION] - path[slot, POSITION]) > _SAME_VIEW
         found[count] = slot
         count += is_new
     return found[:count]

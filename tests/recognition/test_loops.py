@@ -160,6 +160,15 @@ def test_places_that_fit_equally_well_are_ambiguous(one_way, tmp_path):
         assert detector.query(one_way[40]).loops[0].match_id == 40
 
 
+def test_a_standing_cameras_keyframes_are_one_candidate(lap_images):
+    with LoopDetector() as detector:
+        for image in lap_images[:40]:
+            for _ in range(3):
+                detector.add(image)
+        views = [[each.match_id // 3 for each in detector.localize(image).candidates] for image in lap_images[80:110]]
+    assert all(0 < len(each) == len(set(each)) for each in views)
+
+
 def test_a_third_visit_is_not_ambiguous_and_joins_the_first(lap_images):
     third = [np.roll(image, 12, axis=1) for image in lap_images[10:30]]
     loops = [loop for loop in run(lap_images + third)[1] if loop.query_id >= len(lap_images)]

@@ -49,6 +49,11 @@ def committee(members: Sequence[Member]) -> DecisionModel:
     return DecisionModel(*(np.hstack(arrays) for arrays in side_by_side), np.array(outputs), np.zeros(6))
 
 
+def members_of(model: DecisionModel) -> list[Member]:
+    side_by_side = (np.split(array, len(model.output), axis=-1) for array in model[:3])
+    return [Member(*arrays) for arrays in zip(*side_by_side, model.output, strict=True)]
+
+
 def sites_left_out(sites: Sequence[str]) -> list[set[str]]:
     """For each member, the sites that it must not see. Every site is left out by equally many."""
     rng, rounds = np.random.default_rng(0), range(MEMBERS // GROUPS)

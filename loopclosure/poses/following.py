@@ -91,7 +91,7 @@ class Follower(NamedTuple):
             if (flow := tracker.flow_to(view)).change is Change.LOST and tracker.skipped:
                 tracker = tracker.caught_up()
                 flow = tracker.flow_to(view)
-            follower, step = follower._replace(tracker=tracker)._measuring(view, flow, given.pose)
+            follower, step = follower._replace(tracker=tracker)._measuring(view, flow, given, is_frozen)
         if given.pose is None:
             advance = Advance(follower._replace(odometer=self.odometer.without_pose(given.reset)), None)
         else:
@@ -115,7 +115,7 @@ class Follower(NamedTuple):
             return False
         if given.pose is None:
             return len(tracker.skipped) < _MOST_SKIPPED - 1
-        if given.reset or self.odometer.was_reset or self.odometer.is_jump(given.pose, view.keyframe.stamp_ns):
+        if self._is_broken(view, given):
             return False
         if (moved_by := self._moved_by(given.pose)) is None or not tracker.reference.matches:
             return False
@@ -128,11 +128,19 @@ class Follower(NamedTuple):
             return False
         return motion + math.hypot(*moved_by[:3, 3]) / self.distance < _SPAN_MOTION
 
-    def _measuring(self, view: CameraView, flow: Flow, pose: np.ndarray | None) -> tuple[Follower, ImageStep | None]:
-        calibration, reference, moved_by = self.calibration, self.tracker.reference, self._moved_by(pose)
+    def _is_broken(self, view: CameraView, given: OdometryInput) -> bool:
+        is_jump = given.pose is not None and self.odometer.is_jump(given.pose, view.keyframe.stamp_ns)
+        return given.reset or self.odometer.was_reset or is_jump
+
+    def _measuring(
+        self, view: CameraView, flow: Flow, given: OdometryInput, is_frozen: bool
+    ) -> tuple[Follower, ImageStep | None]:
+        calibration, reference, moved_by = self.calibration, self.tracker.reference, self._moved_by(given.pose)
         if reference is None or flow.change is not Change.MOVED or calibration.session.rig is None:
             return self, None
-        mount, is_trusted = calibration.setup.used.mount, calibration.setup.trust is Trust.AGREES
+        mount = calibration.setup.used.mount
+        # From a wrong start, a flat scene's fit can take a shift for a turn.
+        is_trusted = calibration.setup.trust is Trust.AGREES and not is_frozen and not self._is_broken(view, given)
         expected = inverse(mount) @ moved_by @ mount if is_trusted and moved_by is not None else None
         step = measure_step(reference.view, view, flow.pairs, calibration.session, expected)
         return self._replace(calibration=calibration.after(step, (view, reference.view), moved_by)), step
@@ -149,6 +157,8 @@ class Follower(NamedTuple):
         pose, (key, _, id, stamp_ns), setup = given.pose, view.keyframe[:4], self.calibration.setup
         assert pose is not None
         moved_by, is_reset = self._moved_by(pose), given.reset or self.odometer.was_reset or own_step is None
+        if self.parked and own_step is not None and self.calibration.trust is not Trust.AGREES:
+            is_reset |= not self._is_frozen(own_step)  # It may be catching up, and the images cannot yet tell.
         is_moving = flow is not None and flow.is_whole and (step is not None or self.calibration.session.rig is None)
         is_stall = not is_reset and is_moving and own_step is not None and self._is_stall(own_step, moved_by)
         found, is_jump = None, flow is not None and self.odometer.is_jump(pose, stamp_ns)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -64,6 +65,7 @@ class ImageStep:
     """The later camera in the earlier one's frame, with the scene's distance as the unit of length.
 
     `distance` is that unit as depth or stereo give it, or None. `pairs` index the two views' own features.
+    The `rivals` fit nearly as well.
     """
 
     pose: np.ndarray
@@ -72,11 +74,12 @@ class ImageStep:
     problem: Problem
     fit: Fit
     pairs: np.ndarray
+    rivals: Sequence[Fit] = ()
 
     @cached_property
     def covariance(self) -> np.ndarray:
         """Of the random errors alone."""
-        return rescaled(self.problem.covariance(self.fit), self._per_unit)
+        return rescaled(self.problem.covariance(self.fit, self.rivals), self._per_unit)
 
     @property
     def systematic_sigmas(self) -> np.ndarray:
@@ -113,7 +116,7 @@ def measure_step(
         return None
     fit, parallax = fits[0], 1 / fits[0].scene_distance
     pose = pose_of(fit.pose[:3, :3], fit.pose[:3, 3] * parallax)
-    return ImageStep(pose, None, parallax > _LEAST_PARALLAX * middle(query[:, NOISE]), problem, fit, pairs)
+    return ImageStep(pose, None, parallax > _LEAST_PARALLAX * middle(query[:, NOISE]), problem, fit, pairs, fits[1:])
 
 
 def _fits(fit: Fit) -> bool:

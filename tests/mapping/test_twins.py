@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from loopclosure import LoopDetector, Reason
+from loopclosure.poses import following
+from loopclosure.poses.steps import measure_step
 from tests.mapping.helpers import error_vector, metres_and_degrees, pose
 from tools import twins
 
@@ -90,6 +92,28 @@ def test_a_stall_costs_no_loop_and_the_images_carry_the_pose(tour, catches_up):
     drive.odometry = tour.odometry[49] if catches_up else drive.odometry
     assert len(drive.along(range(50, len(tour.poses)))) >= 20
     assert drive.codes[0] == "stall"
+
+
+def test_odometry_that_stalls_at_the_start_and_catches_up_costs_no_loop(tour):
+    drive = Drive(tour)
+    drive.along(range(2))
+    for index in range(2, 4):
+        drive.add(index, np.eye(4))
+    drive.odometry = tour.odometry[3]
+    assert len(drive.along(range(4, len(tour.poses)))) >= 20
+    assert drive.codes == ["stall"] and drive.results[4].origin == 4
+
+
+@pytest.mark.parametrize("fault", ["stall", "reset"])
+def test_broken_odometry_gives_the_images_no_start(tour, monkeypatch, fault):
+    drive, starts = Drive(tour, depth=False), []
+    drive.along(range(30))
+    monkeypatch.setattr(following, "measure_step", lambda *given: starts.append(given[-1]) or measure_step(*given))
+    for index in range(30, 36):
+        drive.add(index, np.eye(4) if fault == "stall" else pose((1, 0, 0)), odometry_reset=fault == "reset")
+    assert starts and all(start is None for start in starts)
+    drive.along(range(36, 46))
+    assert starts[-1] is not None
 
 
 def test_something_that_passes_a_parked_robot_costs_no_loop(tour):

@@ -23,13 +23,12 @@ def bounded(ratio: float, match: Match) -> float:
 def _ceiling(match: Match) -> float:
     agreement, ridge = match.agreement, match.proposal.ridge - _CHANCE_RIDGE
     most = (agreement.strength + (2 * ridge if ridge > 0 else 0) + 2) / _INLIERS_PER_NAT
-    if not agreement.strength:
+    if agreement.strength:
+        most = min(most, _NATS_PER_COVERAGE * agreement.coverage)
+    if not agreement.flatness >= _MOSTLY_FLAT:
         return most
-    covered, gain = _NATS_PER_COVERAGE * agreement.coverage, match.proposal.token_gain
-    if not agreement.flatness >= _MOSTLY_FLAT:  # Tokens may vouch for the rest of the view, but a sign's would too.
-        return min(most, covered + (gain if gain > 0 else 0.0))
     correlation = match.proposal.tokens.correlation
     ends_at_plane = correlation > _LEAST_REST and match.rest < _REST_SHARE * correlation
     is_unwitnessed = agreement.flatness >= _FLAT and match.rest < _LEAST_REST
     is_sign = match.area < _WHOLE_VIEW and (ends_at_plane or is_unwitnessed)
-    return min(most, _SIGN if is_sign else covered)
+    return min(most, _SIGN) if is_sign else most

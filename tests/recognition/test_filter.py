@@ -120,15 +120,13 @@ def test_an_equal_place_is_a_twin_unless_the_way_there_rules_it_out():
 
 
 def test_bounds_overrule_the_model_where_the_inliers_leave_no_doubt():
-    def ratio(stated, gain=np.nan, **figures):
+    def ratio(stated, **figures):
         pair = match(0, 10, 0.0)
-        pair = pair._replace(proposal=pair.proposal._replace(token_gain=gain))
         return bounded(stated, pair._replace(agreement=pair.agreement._replace(**figures), rest=np.nan))
 
     assert ratio(-5, coverage=0.9, layout=0.9) >= NEEDED > ratio(-5, coverage=0.9)
     assert ratio(20, strength=30) < NEEDED <= ratio(20)
-    assert ratio(20, coverage=0.3) < NEEDED <= ratio(20, coverage=0.3, gain=2.0)
-    assert ratio(20, coverage=0.3, gain=2.0, flatness=0.8) < NEEDED <= ratio(20, coverage=0.5, flatness=0.8)
+    assert ratio(20, coverage=0.3) < NEEDED <= ratio(20, coverage=0.5)
 
 
 def test_the_model_is_its_formula_and_keeps_each_trend():

@@ -14,7 +14,7 @@ STANDS_OUT = 3.0  # Deviations of word similarity, whose chance values have a lo
 MOST_GAIN = 2.5  # From one view, either way, so that only a long ridge has a high sum.
 MOST_PROMISE = 12.0  # From a ridge's past, so that the frame at hand can still overrule it.
 _LATER_VISIT = 0.7  # A loop to the first visit takes out the most drift, so a later one must be clearly better.
-_SAMPLES = 128
+_SAMPLES = 128  # Views whose median is the level of chance. It is then within a ninth of a deviation.
 _CHANCE_HEIGHT = 1.0  # Deviations that the best of a few neighbouring views reaches.
 
 

@@ -16,7 +16,7 @@ from loopclosure.vocabulary import Vocabulary
 
 DAMAGED = "the map's index is damaged; `loopclosure map reindex` rebuilds it"
 _POSTING_BYTES = 12
-_BATCH_POSTINGS = 500_000
+_BATCH_POSTINGS = 500_000  # Several for each list that a batch visits, in 12 MB of buffers.
 _GROWTH = 1.1  # Of a full list. What is spare then averages 5% of the postings.
 # A query reads this many postings, and some more for each stored view. Common words are left out first.
 _BUDGET, _BUDGET_PER_VIEW = 250_000, 16

@@ -14,7 +14,7 @@ from loopclosure.jit import inline, int64, intrinsic, kernel, numba, prefetch
 ADDRESS, COUNT, CAPACITY = range(3)
 TAG_BITS = 8
 MAX_SLOTS = 1 << (32 - TAG_BITS)
-_AHEAD = 8
+_AHEAD = 8  # Lists that are prefetched, to hide the wait for memory.
 _NO_MEMORY = "no memory left for the inverted file"
 
 # An array object per word would cost more memory and cache misses than a young map's postings.

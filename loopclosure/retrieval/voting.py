@@ -11,10 +11,10 @@ from loopclosure.retrieval.postings import COUNT, TAG_BITS, posting_list
 
 TURNS = 16  # A tag is `turn * CELLS + cell`: the feature's angle, and its cell on the pyramid's 4 x 4 level.
 CELLS = 16
-_CHUNK = 2048
-_AHEAD = 6
-_PREFETCHED = 256
-_COST_LEVELS = 160
+_CHUNK = 2048  # Postings whose distances stay in the first cache.
+_AHEAD = 6  # Lists that are prefetched, to hide the wait for memory.
+_PREFETCHED = 256  # Postings of each. The hardware takes over from there.
+_COST_LEVELS = 160  # Four for each doubling of a list's length.
 
 
 class VoteWeights(NamedTuple):

@@ -8,9 +8,9 @@ from loopclosure.verification.linear_fit import conditioned, null_vector
 from loopclosure.verification.view import X, Y
 
 _SIDES = 24  # Of the polygon that stands in for the convex hull.
-_CLOSE = 20.0
-_SAMPLES = 64
-_FITS = 16
+_CLOSE = 20.0  # Working pixels: about the spacing of 1,000 features.
+_SAMPLES = 64  # Pairs, which give a share to within about 6 points.
+_FITS = 16  # Only a plane that holds most pairs matters, and that is soon found.
 
 
 @kernel

@@ -5,9 +5,9 @@ import numpy as np
 from loopclosure.jit import float_kernel, inline
 from loopclosure.verification.linear_fit import conditioned, null_vector
 
-SAMPLE = 8
-_ROUNDS = (8, 64)
-_MISS_CHANCE = 0.01
+SAMPLE = 8  # Pairs that fix a fundamental matrix linearly.
+_ROUNDS = (8, 64)  # At least and at most. The most suffice if 72% of the pairs are inliers.
+_MISS_CHANCE = 0.01  # Of never having drawn a sample of inliers alone.
 _TIGHT = 0.25  # Of the tolerance.
 
 

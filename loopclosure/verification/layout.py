@@ -9,7 +9,7 @@ from loopclosure.encoding.pyramid import fill_pyramid, find_cells, pyramid_lengt
 from loopclosure.jit import float_kernel, inline, int64
 from loopclosure.verification.view import Size, X, Y
 
-_LEVELS = 3
+_LEVELS = 3  # Down to 8 x 8 cells, which hold about 16 features each.
 _BINS = pyramid_length(1, _LEVELS)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from loopclosure.jit import float_kernel, inline
 from loopclosure.verification.view import SCALE, X, Y
 
-_UNIT = 256.0
+_UNIT = 256.0  # Working pixels, so that coordinates come to about 1.
 _TOLERANCE = 2.0  # Pixels of a feature's own pyramid level.
-_LEAST_SCALE = 1.5
+_LEAST_SCALE = 1.5  # An unknown lens bends lines by more than the finest level's tolerance.
 
 
 @inline

@@ -9,7 +9,7 @@ from loopclosure.verification.neighbours import supported
 from loopclosure.verification.view import ANGLE, IndexedFeatures, X, Y, is_still
 
 MAX_DISTANCE = 80  # Bits of 256. True matches by night reach that, and the best of chance ones starts there.
-_BINS = 72
+_BINS = 72  # Of 5 degrees, well within the tolerance.
 ANGLE_TOLERANCE = 25.0  # Degrees within which the angle of a feature repeats.
 _ROLL_SAMPLES = 128  # Fewer miss the roll of views that barely overlap.
 

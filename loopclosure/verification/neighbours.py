@@ -8,12 +8,12 @@ from loopclosure.features.ordering import counting_order
 from loopclosure.jit import float_kernel, int64
 from loopclosure.verification.view import SCALE, X, Y
 
-_WITNESSES = 4
-_REACH = 100.0
+_WITNESSES = 4  # Chance matches seldom have so many neighbours that agree.
+_REACH = 100.0  # Working pixels: far enough for sparse matches, and near enough to share a depth.
 _SLACK, _STRETCH = 3.0, 0.2  # An offset may change by this many pixels, and by this share of its length.
-_BAND = 16.0
+_BAND = 16.0  # Level strips of the image, of which only those in reach are searched.
 _SAME_CORNER = 6.0  # One corner found on several pyramid levels is not its own witness.
-_CHUNK = 32
+_CHUNK = 32  # Loops run in whole vectors.
 
 
 @float_kernel

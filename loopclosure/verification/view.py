@@ -9,9 +9,9 @@ from loopclosure.features.image import WORKING_PIXELS
 from loopclosure.jit import brief_kernel, inline
 
 X, Y, ANGLE, SCALE = range(4)
-MIN_FEATURES = 20
+MIN_FEATURES = 20  # With fewer, a view cannot have the inliers of two RANSAC samples and some outliers.
 _STILL = 3.5  # Working pixels within which a match has not moved; a robot's body vibrates a little.
-_LANDMARKS = 8
+_LANDMARKS = 8  # Coarse central features, of which a covered lens has fewer.
 GRID = 16, 24  # Rows and columns of the cells in which parts of a view are marked; those of the structure tokens.
 Size = tuple[float, float]
 

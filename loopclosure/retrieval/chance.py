@@ -1,7 +1,7 @@
 """What unrelated views score against one query."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 import numpy as np
@@ -12,19 +12,19 @@ _LARGE_MAP = 256  # Views from which a map may hold several sites. One site reac
 
 
 def chance_level(
-    timeline: Timeline, pool: np.ndarray, best: int, score: Callable[[np.ndarray], np.ndarray], samples: int
+    timeline: Timeline, pool: np.ndarray, near: Iterable[int], score: Callable[[np.ndarray], np.ndarray], samples: int
 ) -> tuple[float, float]:
     """The level and spread of the `score` of slots in the `pool`; NaN if none has one.
 
-    In a large map the query's whole site may stand above the rest, so the views round the `best` slot count too.
+    In a large map the query's whole site may stand above the rest, so the views round each `near` slot count too.
     """
     shares, offsets = _scattered(samples)
-    everywhere = _background(score(pool if len(pool) <= samples else pool[(shares * len(pool)).astype(int)]))
+    levels = [_background(score(pool if len(pool) <= samples else pool[(shares * len(pool)).astype(int)]))]
     if len(pool) > _LARGE_MAP:
-        around = along(timeline.links, timeline.path, np.array([best], np.int32), offsets)[0]
-        if len(around := around[around != NONE]) > samples / 8:
-            return max(everywhere, _background(score(around)), key=sum)
-    return everywhere
+        for around in along(timeline.links, timeline.path, np.array([*dict.fromkeys(near)], np.int32), offsets):
+            if len(around := around[around != NONE]) > samples / 8:
+                levels.append(_background(score(around)))
+    return max(levels, key=sum)
 
 
 @cache

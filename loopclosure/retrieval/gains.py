@@ -18,14 +18,14 @@ _SAMPLES = 128  # Views whose median is the level of chance. It is then within a
 _CHANCE_HEIGHT = 1.0  # Deviations that the best of a few neighbouring views reaches.
 
 
-def word_chance(timeline: Timeline, similarities: np.ndarray) -> tuple[float, float]:
-    """The level and spread of unrelated views' word similarities."""
+def word_chance(timeline: Timeline, similarities: np.ndarray, near: list[int]) -> tuple[float, float]:
+    """The level and spread of unrelated views' word similarities, at the site of the `near` slots."""
 
     def unless_blank(slots: np.ndarray) -> np.ndarray:
         return np.where(timeline.links[slots, BLANK], np.float32(np.nan), similarities[slots])
 
     pool = np.arange(len(similarities), dtype=np.int32)
-    level, spread = chance_level(timeline, pool, int(similarities.argmax()), unless_blank, _SAMPLES)
+    level, spread = chance_level(timeline, pool, near, unless_blank, _SAMPLES)
     return (0.0, 0.0) if math.isnan(level) else (level, spread)
 
 

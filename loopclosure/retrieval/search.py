@@ -89,9 +89,12 @@ class Search:
         self._rate = 1 - DECAY ** (2 * step)  # By which what is usual follows this view.
         self.similarities = retrievers.words.similarities(query.bag, len(timeline.keys))
         self.latest = timeline.slots(scope.latest)
-        level, spread = word_chance(timeline, self.similarities)
+        best = [int(self.similarities.argmax())]
+        level, spread = chance = word_chance(timeline, self.similarities, best)
         notable = STANDS_OUT * spread
-        self.recent = self._behind(level + notable, LEAST_REACH)
+        if self.latest and self.latest != best:  # Against another site's level, all of the camera's own seems recent.
+            chance = max(chance, word_chance(timeline, self.similarities, self.latest), key=sum)
+        self.recent = self._behind(chance[0] + STANDS_OUT * chance[1], LEAST_REACH)
         is_available = self._availability(scope)
         is_left = is_available.copy()
         for slots in self._behind(math.inf, _JUST_PASSED):
@@ -115,9 +118,9 @@ class Search:
         is_left = is_left[slots]
         self._kinds, self._evidence = self._tokens.table(timeline, slots, is_left)
 
-        chance = max(level + notable, words.item(by_words[-1]) if len(by_words) == _BY_CHANCE else 0, 1e-6)
+        least = max(level + notable, words.item(by_words[-1]) if len(by_words) == _BY_CHANCE else 0, 1e-6)
         self._heights, self._word_leads, self._token_leads, word_gains, token_gains = gains_of(
-            words[slots], chance, self._evidence, self._extents, is_left, len(own)
+            words[slots], least, self._evidence, self._extents, is_left, len(own)
         )
         word_ridges, word_sums = trail.by_words.extended(timeline, own, word_gains, step, MOST_PROMISE)
         token_ridges, token_sums = trail.by_tokens.extended(timeline, own, token_gains, step, math.inf)

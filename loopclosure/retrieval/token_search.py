@@ -63,7 +63,7 @@ class _Scan:
         found = self.index.exactly(self.query, slots)
         if len(best := strongest(found[:, 0] + np.float32(1), 1)):
             pool = self._scanned[self.rough == self.rough]
-            self._level, spread = chance_level(timeline, pool, slots.item(best[0]), self._correlations, _SAMPLES)
+            self._level, spread = chance_level(timeline, pool, slots[best].tolist(), self._correlations, _SAMPLES)
             self._spread = math.hypot(spread, _LEAST_SPREAD)
         return found
 

@@ -22,8 +22,9 @@ def aligned(query: IndexedFeatures, stored: IndexedFeatures, match: Match) -> Ma
     tokens = match.proposal.tokens
     if len(match.pairs) >= ENOUGH_INLIERS or tokens.kind is None or not tokens.height > len(match.pairs) / 10:
         return match
-    pairs = guided_pairs(query, stored, (tokens.shift_x, tokens.shift_y))
-    agreement = match.agreement._replace(pairs=max(pairs, match.pairs, key=len))
+    guides = (tokens, match.agreement) if match.agreement.strength else (tokens,)  # A few inliers say it more finely.
+    found = [guided_pairs(query, stored, (guide.shift_x, guide.shift_y)) for guide in guides]
+    agreement = match.agreement._replace(pairs=max(*found, match.pairs, key=len))
     return match._replace(agreement=agreement, confirmed_by=tokens.kind.name)
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ from loopclosure.retrieval.chance import chance_level
 from loopclosure.retrieval.extents import extents_of, is_one_place, leads
 from loopclosure.retrieval.ranking import strongest
 from loopclosure.retrieval.ridges import Ridges
+from loopclosure.retrieval.search import Appearance, Scope, Search, Trail
 from loopclosure.retrieval.timeline import LEAST_REACH, Timeline, slope, walk
 
 
@@ -81,11 +84,11 @@ def test_a_ridge_learns_its_pace():
     assert total(100 + np.cumsum([3, -1] * 10)) < 0.3 * steady
 
 
-def chance_among(scores, best=0, samples=128):
+def chance_among(scores, near=(0,), samples=128):
     timeline = Timeline()
     for key in range(len(scores)):
         timeline.add(key, key - 1 if key else None, False, 1.0)
-    return chance_level(timeline, np.arange(len(scores), dtype=np.int32), best, scores.take, samples)
+    return chance_level(timeline, np.arange(len(scores), dtype=np.int32), near, scores.take, samples)
 
 
 def test_chance_is_that_of_the_lower_half():
@@ -105,8 +108,21 @@ def test_chance_is_measured_on_every_camera_of_a_rig(count, samples):
 def test_in_a_large_map_chance_is_that_of_the_site_round_the_best_match():
     scores = np.random.default_rng(0).normal(0, 0.1, 5000)
     scores[2000:2200] += 1
-    assert chance_among(scores, best=2100)[0] == pytest.approx(1, abs=0.05)
-    assert chance_among(scores, best=100)[0] == pytest.approx(0, abs=0.05)
+    assert chance_among(scores, near=[2100])[0] == pytest.approx(1, abs=0.05)
+    assert chance_among(scores, near=[100])[0] == pytest.approx(0, abs=0.05)
+
+
+def test_a_site_that_stands_above_a_large_map_is_not_all_recent():
+    """The best match by words is a chance one, far from the camera's own site."""
+    timeline, similarities = Timeline(), np.random.default_rng(0).normal(1, 0.1, 5000).astype(np.float32)
+    for key in range(5000):
+        timeline.add(key, None if key in (0, 4900) else key - 1, False, 1.0)
+    similarities[4900:] += 1
+    similarities[100] = 3
+    words = SimpleNamespace(similarities=lambda *_: similarities)
+    retrievers = SimpleNamespace(timeline=timeline, words=words, tokens={}, lights={})
+    search = Search(retrievers, Appearance(None, {}, [], 1.0, b""), Scope(latest=[4999]), Trail())
+    assert 0 < len(search.recent[0]) < 10
 
 
 def test_strongest_is_a_partial_sort():

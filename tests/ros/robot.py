@@ -14,6 +14,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 from mcap.reader import make_reader
 
 HEARD = {
@@ -152,6 +153,9 @@ def main(plan):
         wait(lambda: len(heard["/diagnostics"]) > count + 1)
         return status() == before
 
+    def cpu_seconds():
+        return sum(psutil.Process(node.pid).cpu_times()[:2]) if node.poll() is None else None
+
     def stand_still():
         """Repeat the first moment, as a camera runs before its subscribers start."""
         for topic in ports.keys() - {"/frontend/keyframes"}:
@@ -159,6 +163,7 @@ def main(plan):
 
     wait(lambda: status() and all(count() for _, count in ports.values()), stand_still if plan["still"] else bool)
     ros.pause(0.5)
+    heard["cpu_seconds"].append(cpu_seconds())
     for topic, _, message in messages:
         if topic == "/initialpose":
             wait(is_idle)  # So that it is not about frames that are still queued.
@@ -168,6 +173,7 @@ def main(plan):
         elif topic == "/initialpose":
             ros.pause(0.5)
     wait(is_idle)
+    heard["cpu_seconds"].append(cpu_seconds())
     # However far the node fell behind, it now knows the correction for the last pose.
     for topic, _, message in [one for one in messages if one[0] == "/odom"][-1:]:
         ports[topic][0](message)

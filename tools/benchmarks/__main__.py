@@ -3,14 +3,28 @@
 python -m tools.benchmarks SEQUENCES PHOTOGRAPHS... [--only PART...]
 
 SEQUENCES holds kitti00, tum_desk, euroc_stereo, gardens_day and lip6_outdoor.
-The photographs give large maps their distractors.
-All parts together take about 45 minutes, 8 GB of memory and 7 GB of temporary disk.
+The photographs give large maps their distractors. The parts `server` and `live` need `.ci/system-packages`.
+All parts together take about 90 minutes, 8 GB of memory and 7 GB of temporary disk.
 """
 
 import argparse
 from pathlib import Path
 
-from tools.benchmarks import correction, kernels, keyframe, maps, merging, poses, replay, scale, server, startup, video
+from tools.benchmarks import (
+    correction,
+    interfaces,
+    kernels,
+    keyframe,
+    live,
+    maps,
+    merging,
+    poses,
+    replay,
+    scale,
+    server,
+    startup,
+    video,
+)
 from tools.benchmarks.yardstick import Inputs, in_fresh_process, rows_on_one_thread
 from tools.decision.tables import print_row
 
@@ -26,6 +40,9 @@ PARTS = {
     "startup": startup.rows,
     "cores": replay.rows,
     "video": video.rows,
+    "interfaces": interfaces.rows,
+    "live": live.rows,
+    "tokens": scale.token_rows,
     "scale": scale.rows,
     "merging": merging.rows,
     "million": scale.million,

@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from loopclosure import Features, LoopDetector, Vocabulary
+from loopclosure.features.tokens import STRUCTURE
 from loopclosure.history import describe
 from loopclosure.retrieval.index import InvertedFile
+from loopclosure.retrieval.tokens import TokenIndex
 from loopclosure.retrieval.voting import signature_weights
 from loopclosure.truth import Label
 from tools.benchmarks.distractors import distractors
@@ -68,6 +70,23 @@ def rows(inputs: Inputs) -> Rows:
             for id in range(len(frames)):
                 detector.remove(id)
         yield from buried(inputs, path)
+
+
+def token_rows(inputs: Inputs) -> Rows:
+    """Ready `Features` have no tokens. The two detectors take the frames by turns."""
+    frames, seconds = inputs.frames()[::2], np.zeros(3)
+    with tempfile.TemporaryDirectory() as folder:
+        write_laps(path := Path(folder, "map.db"), distractors(inputs.photographs), 2_000)
+        with LoopDetector(map=path, read_only=True) as whole, LoopDetector(map=path, read_only=True) as bare:
+            calls = whole.localize, lambda frame: bare.localize(bare.extract(frame))
+            for start in range(0, len(frames), 10):
+                batch = frames[start : start + 10]
+                seconds += *(mean_seconds(call, batch) for call in calls), orb_seconds(batch)
+    index = TokenIndex(STRUCTURE)
+    index.reserve(1)
+    size = sum(array[:1].nbytes for array in vars(index).values() if isinstance(array, np.ndarray))
+    result = f"{(seconds[0] - seconds[1]) / seconds[2]:.2f} ORB and {size / 1e3:.1f} kB"
+    yield "what the tokens add to a keyframe, among 2,000", result, "0.15 and 3 kB"
 
 
 def among_distractors(sequence: Path, path: Path) -> tuple[float, int]:

@@ -27,9 +27,9 @@ from tools.decision.tables import print_row
 FRAMES = 1000
 
 
-def encode(images: Iterable[np.ndarray]) -> list[bytes]:
+def encode(images: Iterable[np.ndarray], size: tuple[int, int] = replay.SIZE) -> list[bytes]:
     codec = av.CodecContext.create("libx264", "w")
-    codec.width, codec.height = replay.SIZE
+    codec.width, codec.height = size
     codec.pix_fmt, codec.time_base = "yuv420p", Fraction(1, 30)
     codec.options = {"preset": "veryfast", "tune": "zerolatency", "g": "30", "b": "4M"}
     frames = (av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "gray") for image in images)

@@ -62,7 +62,9 @@ class Revisit(NamedTuple):
         return (self.evidence > 0 or self.support > 0) and not has_lapsed
 
     def aged(self, step: float) -> Revisit:
-        return Revisit(*self[:4], self.unmatched + step, self.uncounted + step, self.length + step, *self[7:])
+        return self._replace(
+            unmatched=self.unmatched + step, uncounted=self.uncounted + step, length=self.length + step
+        )
 
     def reaches(self, match: Match) -> bool:
         return apart(self.last.proposal.extent, match.proposal.extent) <= REACH * max(self.unmatched, 1)
@@ -85,7 +87,11 @@ class Revisit(NamedTuple):
 
     def missed(self, step: float) -> Revisit:
         evidence, lost = max(self.evidence + step * MISS, 0.0), 1.5 * step * MISS
-        return self._replace(evidence=evidence, support=self.support + lost, tail=self._tail_with(lost))
+        revisit = self._replace(evidence=evidence, support=self.support + lost, tail=self._tail_with(lost))
+        if self.is_confirmed or evidence or self.unmatched < _ON_THE_WAY:
+            return revisit
+        # Nothing speaks for it, and its reach has grown so wide that another revisit could take it up by chance.
+        return revisit.without({match.query_key for match in self.waiting})
 
     def _tail_with(self, support: float) -> tuple[tuple[int, float], ...]:
         return tuple([(key, total + support) for key, total in self.tail])

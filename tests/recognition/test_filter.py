@@ -96,6 +96,12 @@ def test_a_path_that_proves_to_lie_beside_the_true_one_releases_nothing_of_its_o
     assert frames_of(released(frames)) == found
 
 
+@pytest.mark.parametrize(("gap", "first"), [(1, 1), (2, 6)])
+def test_an_unproven_revisit_that_has_lost_its_way_is_not_taken_up_by_another(gap, first):
+    frames = [*([(10 + i, 0.6)] for i in range(3)), [(13, -0.5)], *[[]] * gap, [(9, STRONG)]]
+    assert frames_of(released(frames))[0] == first
+
+
 def test_what_was_held_long_ago_is_not_confirmed_by_a_later_revisit():
     frames = [[(i, WEAK)] for i in range(3)] + [[(3, -1.5)]] * 15 + [[(3, STRONG)]]
     assert frames_of(released(frames)) == [18]

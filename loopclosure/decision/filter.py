@@ -118,7 +118,7 @@ def _on_best_view(revisit: Revisit, options: Sequence[Revisit]) -> Revisit:
     if not (best.score > _CLEARLY_BETTER * own.score and best.support > SURE):
         return revisit
     if not revisit.reaches(best):
-        revisit = revisit.without({match.query_key for match in revisit.waiting})
+        revisit = revisit.emptied()
     return revisit._replace(last=best)
 
 

@@ -91,7 +91,7 @@ class Revisit(NamedTuple):
         if self.is_confirmed or evidence or self.unmatched < _ON_THE_WAY:
             return revisit
         # Nothing speaks for it, and its reach has grown so wide that another revisit could take it up by chance.
-        return revisit.without({match.query_key for match in self.waiting})
+        return revisit.emptied()
 
     def _tail_with(self, support: float) -> tuple[tuple[int, float], ...]:
         return tuple([(key, total + support) for key, total in self.tail])
@@ -107,6 +107,10 @@ class Revisit(NamedTuple):
             doubtful=tuple(each for each in self.doubtful if each.match.query_key not in query_keys),
             tail=tuple(each for each in self.tail if each[0] not in query_keys),
         )
+
+    def emptied(self) -> Revisit:
+        """With its sums, but none of the matches that wait."""
+        return self.without({match.query_key for match in self.waiting})
 
     def holding(self, match: Match) -> Revisit:
         """With `match` as its last one, held if it is sure and else kept in doubt."""
